@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ptx.lazy import Lazy, View
-from ptx.ops.transpose.layout import turns
+from ptx.ops.transpose.planner import transposed_views
 from ptx.plans import Buffer
 from refimpl.ir import scalar
 from refimpl.ir.ops import Map, Op
@@ -16,7 +16,7 @@ def name_of(op: Op) -> str:
 
 def reads(tensor: Lazy) -> tuple[tuple[Buffer, str], ...]:
     """The buffer of each view of a merged tensor, and how the view lies against the result."""
-    turned = turns(tensor)
+    turned = transposed_views(tensor)
     return tuple(
         (view.buffer, "transposed" if index in turned else _manner(tensor, view))
         for index, view in enumerate(tensor.views)

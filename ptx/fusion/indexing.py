@@ -9,7 +9,7 @@ from ptx.fusion import account
 from ptx.fusion.writing import densify
 from ptx.lazy import Lazy
 from ptx.ops.elementwise.planner import Runs, elementwise_launch
-from ptx.ops.transpose.layout import turns
+from ptx.ops.transpose.planner import transposed_views
 from ptx.plans import Fusion, Pointer
 from refimpl.ir.ops import Concatenate, Take
 
@@ -22,7 +22,7 @@ def lower_indexing(builder: PlanBuilder, op: Take | Concatenate, operands: Seque
 
 def _unturned(builder: PlanBuilder, tensor: Lazy) -> Lazy:
     """These kernels have no tile, so what is transposed goes through one that has."""
-    return densify(builder, tensor).merged() if turns(tensor.merged()) else tensor.merged()
+    return densify(builder, tensor).merged() if transposed_views(tensor.merged()) else tensor.merged()
 
 
 def _take(builder: PlanBuilder, op: Take, table: Lazy, positions: Lazy) -> Lazy:

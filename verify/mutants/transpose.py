@@ -3,7 +3,7 @@
 from verify.mutants.mutant import Edit, Mutant
 
 _NARROW, _RAGGED, _SWIZZLED = (f"ops/transpose/{name}.cu" for name in ("narrow", "ragged", "swizzled"))
-_TILES = "ops/transpose/tiles.cuh"
+_BOX, _TILES = "ops/transpose/box.cu", "ops/transpose/tiles.cuh"
 
 MUTANTS = [
     Mutant(
@@ -11,6 +11,7 @@ MUTANTS = [
         "transpose",
         "a tile is read before every warp has stored its part",
         [Edit(_TILES, '"memory");\n  __syncthreads();', '"memory");')],
+        within=_SWIZZLED,
     ),
     Mutant(
         "copy-not-awaited",
@@ -35,6 +36,12 @@ MUTANTS = [
         "transpose",
         "interleaved results leave shared memory before every warp has put its own there",
         [Edit(_NARROW, "__syncthreads();\n    T* run", "T* run")],
+    ),
+    Mutant(
+        "box-tail-dropped",
+        "transpose",
+        "a box leaves out the elements that follow a run's last whole packet",
+        [Edit(_BOX, "at < (is_head ? before : length)", "is_head && at < before")],
     ),
     Mutant(
         "index-overflow",

@@ -17,7 +17,6 @@ class Form(Enum):
     SQUARE = "square"  # both sides are long enough for a tile
     SPLIT = "split"  # a few rows, interleaved in the view
     JOIN = "join"  # a few columns, interleaved in the result
-    KEPT = "kept"  # the innermost axis stays where it is, and is too short to stream by itself
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Turn:
 
 
 def turns(tensor: Lazy) -> dict[int, Turn]:
-    """By index, the views of a merged tensor that a tiled kernel reads better than the general one."""
+    """By index, the views of a merged tensor that are contiguous along another axis than the result."""
     found = {index: _turn(view, tensor.extents) for index, view in enumerate(tensor.views) if view.buffer}
     return {index: turn for index, turn in found.items() if turn}
 
@@ -45,10 +44,8 @@ def _turn(view: View, extents: Shape) -> Turn | None:
     limits = tuning.current(TransposeThresholds)
     last = len(extents) - 1
     axis = _fastest_axis(view.strides)
-    if axis is None:
+    if axis is None or axis == last or view.strides[last] == 0:
         return None
-    if axis == last or view.strides[last] == 0:
-        return _turn_of_cells(view, extents)
 
     rows, columns, size = extents[axis], extents[last], view.element.nbytes
 
@@ -69,19 +66,6 @@ def _turn(view: View, extents: Shape) -> Turn | None:
     return Turn(axis, forms) if forms and rows * columns >= limits.plane_from else None
 
 
-def _turn_of_cells(view: View, extents: Shape) -> Turn | None:
-    limits = tuning.current(TransposeThresholds)
-    axis = _fastest_axis(view.strides[:-1])
-    if axis is None or axis == len(extents) - 2 or view.strides[-2] == 0:
-        return None
-    cell = {0: 1, 1: extents[-1]}.get(view.strides[-1])
-    if cell != abs(view.strides[axis]) or extents[-1] * view.element.nbytes >= limits.kept_bytes:
-        return None
-    rows, columns = extents[axis], extents[-2] * extents[-1]
-    is_large = min(rows, columns) >= limits.side_from and rows * columns >= limits.plane_from
-    return Turn(axis, (Form.KEPT,)) if is_large else None
-
-
 def _fastest_axis(strides: tuple[int, ...]) -> int | None:
     """The axis with the shortest step through memory, the later of equals."""
     moving = [axis for axis, stride in enumerate(strides) if stride]
@@ -90,10 +74,9 @@ def _fastest_axis(strides: tuple[int, ...]) -> int | None:
 
 @dataclass(frozen=True)
 class Planes:
-    """A tensor and its result over the extents (batch..., rows, columns, inner).
+    """A tensor and its result over the extents (batch..., rows, columns).
 
     The result is contiguous along a row and the `turned` views down a column.
-    `inner` is 1 unless an axis is kept.
     """
 
     tensor: Lazy
@@ -103,18 +86,14 @@ class Planes:
 
     @property
     def batch(self) -> Shape:
-        return self.tensor.extents[:-3]
+        return self.tensor.extents[:-2]
 
     @property
     def rows(self) -> int:
-        return self.tensor.extents[-3]
-
-    @property
-    def columns(self) -> int:
         return self.tensor.extents[-2]
 
     @property
-    def inner(self) -> int:
+    def columns(self) -> int:
         return self.tensor.extents[-1]
 
     @property
@@ -140,8 +119,7 @@ def as_planes(tensor: Lazy, turned: Collection[int], axis: int, form: Form, out:
     For a join, rows and columns change places, so that a narrow plane always has few rows.
     """
     rank = len(tensor.extents)
-    column, inner = (rank - 2, rank - 1) if form is Form.KEPT else (rank - 1, None)
-    plane = [column, axis, inner] if form is Form.JOIN else [axis, column, inner]
+    plane = [rank - 1, axis] if form is Form.JOIN else [axis, rank - 1]
     # A batch of one, so that a lone matrix and a stack of them share a kernel.
     batch: list[int | None] = [other for other in range(rank) if other not in plane] or [None]
 

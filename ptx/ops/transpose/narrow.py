@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ptx import tuning
 from ptx.lazy import View
@@ -18,14 +19,15 @@ _MOST_ACCESSES = 32  # of one planar view, by one thread
 def narrow_tilings(planes: Planes) -> Iterator[Tiling]:
     """The best first, then those with shorter packets."""
     operands = [planes.result, *planes.tensor.views]
-    planar = [view for view in operands if view.buffer and view.strides[-2] == 1]
+    planar = [view for view in operands if view.buffer and view.strides[-1] == 1]
     width = math.gcd(planes.columns, *(view.alignment(planes.column_axis) for view in planar), 16)
     held = planes.rows * max(bytes_held(list(planes.tensor.views)), planes.result.element.nbytes)
-    budget = tuning.current(TransposeThresholds).register_bytes
+    limits = tuning.current(TransposeThresholds)
+    is_awkward = any(width * view.element.nbytes < limits.narrow_access_from for view in planar)
     while width:
-        if held * width <= budget:
+        if held * width <= limits.register_bytes:
             steps = min(_BYTES_IN_FLIGHT // (held * width), _MOST_ACCESSES // planes.rows)
-            yield _tiling(planes, width, max(steps, 1))
+            yield replace(_tiling(planes, width, max(steps, 1)), is_awkward=is_awkward)
         width //= 2
 
 
@@ -34,10 +36,10 @@ def _tiling(planes: Planes, width: int, steps: int) -> Tiling:
     columns = width * steps * threads
 
     def staged(view: View) -> Staged | None:
-        if view.buffer is None or view.strides[-3:-1] != (1, planes.rows):
+        if view.buffer is None or view.strides[-2:] != (1, planes.rows):
             return None
         size = view.element.nbytes
-        piece = math.gcd(16 // size, view.offset, *view.strides[:-3], planes.rows * planes.columns)
+        piece = math.gcd(16 // size, view.offset, *view.strides[:-2], planes.rows * planes.columns)
         patch, nbytes = planes.rows * width * size, planes.rows * columns * size
         padding = 0 if patch % 32 else nbytes // math.lcm(patch, 128) * 16
         return Staged(nbytes + padding, piece)

@@ -1,29 +1,28 @@
-// The transpose for runs that start anywhere, and for cells of K elements along an innermost axis that is kept.
-// Global memory still moves in aligned 16-byte accesses, and shared memory takes up the misalignment:
+// The transpose for runs that start anywhere. Global memory still moves in aligned 16-byte accesses, and shared
+// memory takes up the misalignment:
 //  - a column of the input is copied with the bytes before it in its first chunk, so it lands skewed;
 //  - each row's window of the result slides back to a boundary, over a halo of extra columns.
-// A tile's `column` and `columns` count elements along a row here, K to a cell.
 #include "ops/transpose/tiles.cuh"
 
 // Rows slide back to a multiple of `Boundary` elements. It is 1 where they are aligned as they are.
 // `Skewed` is false where every column starts on 16 bytes.
-template <int Rows, int Window, int Boundary, bool Skewed, int K, int N> struct Ragged {
+template <int Rows, int Window, int Boundary, bool Skewed, int N> struct Ragged {
   static constexpr int kThreads = 256, kLanes = 8, kRowsAtOnce = kThreads / kLanes;
-  static constexpr int kColumns = (Window + Boundary - 1 + 2 * (K - 1)) / K;
+  static constexpr int kColumns = Window + Boundary - 1;
 
   template <class Body, class T, class Offset, class... Views>
   static DEVICE void run(const Tile<Offset>& tile, const Plane<T*, Offset>& result, const Views&... views) {
-    // The corner of what is staged; from here on, positions in a row count from its first cell.
-    Offset first_cell = larger<Offset>(tile.column - (Boundary - 1), 0) / K;
-    int lead = tile.column - first_cell * K;
+    // The corner of what is staged; from here on, positions in a row count from there.
+    Offset first_column = larger<Offset>(tile.column - (Boundary - 1), 0);
+    int lead = tile.column - first_column;
     int end = lead + smaller<Offset>(tile.columns, Window);
-    Tile<Offset> part{tile.row, first_cell, smaller<Offset>(tile.rows, Rows), ceil_div(end, K)};
+    Tile<Offset> part{tile.row, first_column, smaller<Offset>(tile.rows, Rows), end};
     (stage(part, views), ...);
     finish_staging();
 
     // A thread's rows all slide alike, so it works out the places of its columns once.
-    int first_row = threadIdx.x / kLanes;
-    T* first = result.origin + ((tile.row + first_row) * result.row_stride + first_cell * K);
+    int first_row = first_row_of(threadIdx.x / kLanes);
+    T* first = result.origin + ((tile.row + first_row) * result.row_stride + first_column);
     int slide = u64(first + lead) / sizeof(T) % Boundary;
     UNROLL for (int ahead = 0; ahead < Window; ahead += kLanes * N) {
       int position = lead - slide + ahead + threadIdx.x % kLanes * N;
@@ -46,10 +45,16 @@ template <int Rows, int Window, int Boundary, bool Skewed, int K, int N> struct 
     }
   }
 
+  // Rows that slide differently read different columns, so a warp takes four whose elements are a bank apart.
+  // Skewed columns start in any bank, and no choice of rows helps them.
+  static DEVICE int first_row_of(u32 team) {
+    constexpr u32 kApart = larger(N / 4, 1), kGroup = 4 * kApart;
+    return Skewed ? team : team / kGroup * kGroup + team % 4 * kApart + team / 4 % kApart;
+  }
+
   // Where a column starts, in bytes. The padding puts the columns that a row's lanes read in different banks.
-  template <class T, int Cell> static DEVICE u32 column_start(u32 column) {
-    constexpr u32 kCellBytes = Cell * sizeof(T), kPitch = Rows * kCellBytes + ceil_div(kCellBytes, 16u) * 16;
-    return column * kPitch + (K == 1 && N > 1 ? column / N * 16 : 0);
+  template <class T> static DEVICE u32 column_start(u32 column) {
+    return column * u32(Rows * sizeof(T) + 16) + (N > 1 ? column / N * 16 : 0);
   }
 
   // How far into a 16-byte chunk a column starts in global memory.
@@ -60,24 +65,23 @@ template <int Rows, int Window, int Boundary, bool Skewed, int K, int N> struct 
 
   template <class Offset, class View> static DEVICE void stage(const Tile<Offset>&, const View&) {}
 
-  template <class T, class Offset, int Start, int Width, int Cell>
-  static DEVICE void stage(const Tile<Offset>& part, const Staged<const T, Offset, Start, Width, Cell>& view) {
+  template <class T, class Offset, int Start, int Width>
+  static DEVICE void stage(const Tile<Offset>& part, const Staged<const T, Offset, Start, Width>& view) {
     // A piece is a 16-byte chunk or, where elements are not neighbours, one element.
-    constexpr int kPieces = Width ? Rows * Cell * sizeof(T) / 16 + Skewed : Rows * Cell;
+    constexpr int kPieces = Width ? Rows * sizeof(T) / 16 + Skewed : Rows;
     constexpr int kDown = smaller(kPieces, kThreads), kAcross = kThreads / kDown;
     int first_column = threadIdx.x / kDown, columns = first_column < kAcross ? part.columns - first_column : 0;
-    int elements = part.rows * Cell;
     for (int piece = threadIdx.x % kDown; piece < kPieces; piece += kThreads) {
       const T* from = view.plane.at(part.row, part.column + first_column);
       _Pragma("unroll 12") for (int ahead = 0; ahead < kColumns; ahead += kAcross) {
-        u32 to = column_start<T, Cell>(first_column + ahead);
+        u32 to = column_start<T>(first_column + ahead);
         if constexpr (Width) {
           int into_column = 16 * piece - (Skewed ? int(u64(from) % 16) : 0);
-          int left = elements * int(sizeof(T)) - into_column;
+          int left = int(part.rows * sizeof(T)) - into_column;
           const u8* chunk = reinterpret_cast<const u8*>(from) + into_column;
           if (ahead < columns && left > 0) stage_prefix(view.shared(to + 16 * piece), chunk, smaller(left, 16));
-        } else if (ahead < columns && piece < elements) {
-          stage_bytes<sizeof(T)>(view.shared(to) + piece, from + (piece / Cell * view.plane.row_stride + piece % Cell));
+        } else if (ahead < columns && piece < part.rows) {
+          stage_bytes<sizeof(T)>(view.shared(to) + piece, from + piece * view.plane.row_stride);
         }
         from += kAcross * view.plane.column_stride;
       }
@@ -87,28 +91,18 @@ template <int Rows, int Window, int Boundary, bool Skewed, int K, int N> struct 
   template <int Count, Fetch Down, Fetch Along, class Source, class Offset>
   static DEVICE auto read(const Tile<Offset>& part, const Direct<Down, Along, Source, Offset>& view,
                           int row, u32 position) {
-    Source first = view.plane.at(part.row + row, part.column);
-    if constexpr (Along == Fetch::Strided) {
-      Packet<ElementOf<Source>, Count> values;
-      UNROLL for (int j = 0; j < Count; ++j) {
-        Offset cell = (position + j) / K, inner = (position + j) % K;
-        values.set(j, *(first + (cell * view.plane.column_stride + inner * view.plane.inner_stride)));
-      }
-      return values;
-    } else {
-      return fetch<Count, Along>(first + (Along == Fetch::Vector ? position : 0), 0);
-    }
+    Source first = view.plane.at(part.row + row, Along == Fetch::Repeat ? 0 : part.column + Offset(position));
+    return fetch<Count, Along>(first, view.plane.column_stride);
   }
 
-  template <int Count, class T, class Offset, int Start, int Width, int Cell>
-  static DEVICE auto read(const Tile<Offset>& part, const Staged<const T, Offset, Start, Width, Cell>& view,
+  template <int Count, class T, class Offset, int Start, int Width>
+  static DEVICE auto read(const Tile<Offset>& part, const Staged<const T, Offset, Start, Width>& view,
                           int row, u32 position) {
-    constexpr int kPiece = smaller(larger(Width, 1), Count);
     Packet<T, Count> values;
-    UNROLL for (int j = 0; j < Count; j += kPiece) {
-      u32 column = (position + j) / K, inner = (position + j) % K % Cell;
-      u32 start = column_start<T, Cell>(column) + (Width && Skewed ? skew(part, view.plane, column) : 0);
-      values.put(j, load_shared<kPiece>(view.shared(start) + inner + row * Cell));
+    UNROLL for (int j = 0; j < Count; ++j) {
+      u32 column = position + j;
+      u32 start = column_start<T>(column) + (Width && Skewed ? skew(part, view.plane, column) : 0);
+      values.set(j, load_shared<1>(view.shared(start) + row)[0]);
     }
     return values;
   }

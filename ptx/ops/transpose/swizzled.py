@@ -7,7 +7,7 @@ from ptx import tuning
 from ptx.kernel import next_power_of_two
 from ptx.lazy import View
 from ptx.ops.elementwise.kernel import fetch_kind
-from ptx.ops.transpose.layout import Form, Planes
+from ptx.ops.transpose.layout import Planes
 from ptx.ops.transpose.thresholds import TransposeThresholds
 from ptx.ops.transpose.tiles import SMALLEST_SIDE, Direct, Staged, Tiling, bytes_held, packet_width, tile_side
 
@@ -15,9 +15,7 @@ from ptx.ops.transpose.tiles import SMALLEST_SIDE, Direct, Staged, Tiling, bytes
 def swizzled_tilings(planes: Planes) -> Iterator[Tiling]:
     """The best first, then smaller ones. There are none unless every run starts and ends on 16 bytes."""
     width = packet_width(planes)
-    if planes.form is Form.KEPT or planes.columns % width:
-        return
-    if not all(_is_aligned(planes, view) for view in planes.turned_views):
+    if planes.columns % width or not all(_is_aligned(planes, view) for view in planes.turned_views):
         return
     rows, columns = _best_shape(planes)
     yield _tiling(planes, rows, columns, width)

@@ -1,4 +1,4 @@
-// What the three tiled kernels share. Rows and columns are the result's: it is contiguous along a row, and a
+// What the tiled kernels share. Rows and columns are the result's: it is contiguous along a row, and a
 // transposed view is contiguous down a column.
 #pragma once
 #include "include/views.cuh"
@@ -18,10 +18,10 @@ DEVICE Tile<Offset> tile_at(const Place& place, Offset band, Offset rows, Offset
   return {row, column, rows - row, columns - column};
 }
 
-// One plane of a view or of the result. `inner_stride` steps along an innermost axis that is kept.
+// One plane of a view or of the result.
 template <class Source, class Offset> struct Plane {
   Source origin;
-  Offset row_stride, column_stride, inner_stride;
+  Offset row_stride, column_stride;
   DEVICE Source at(Offset row, Offset column) const { return origin + (row * row_stride + column * column_stride); }
 };
 
@@ -46,20 +46,20 @@ template <Fetch Down, Fetch Along, class Source, class Offset> struct Direct {
 };
 
 // A view, or the result, that passes through shared memory from byte `Start` on, `Width` elements at a time.
-// A Width of 0 says that its elements are not neighbours. `Cell` of them lie along a kept innermost axis.
-template <class T, class Offset, int Start, int Width, int Cell = 1> struct Staged {
+// A Width of 0 says that its elements are not neighbours.
+template <class T, class Offset, int Start, int Width> struct Staged {
   Plane<T*, Offset> plane;
   static DEVICE T* shared(int byte) { return reinterpret_cast<T*>(&dynamic_shared<u8>() + Start + byte); }
 };
 
 template <Fetch Down, Fetch Along, class Source, class Offset>
-DEVICE Direct<Down, Along, Source, Offset> direct(Source origin, const Offset (&strides)[3]) {
-  return {{origin, strides[0], strides[1], strides[2]}};
+DEVICE Direct<Down, Along, Source, Offset> direct(Source origin, const Offset (&strides)[2]) {
+  return {{origin, strides[0], strides[1]}};
 }
 
-template <int Start, int Width, int Cell = 1, class T, class Offset>
-DEVICE Staged<T, Offset, Start, Width, Cell> staged(T* origin, const Offset (&strides)[3]) {
-  return {{origin, strides[0], strides[1], strides[2]}};
+template <int Start, int Width, class T, class Offset>
+DEVICE Staged<T, Offset, Start, Width> staged(T* origin, const Offset (&strides)[2]) {
+  return {{origin, strides[0], strides[1]}};
 }
 
 // From global to shared memory. From 4 bytes up it passes through no register, and only `finish_staging` waits.

@@ -28,7 +28,6 @@ class Staged:
 
     nbytes: int
     width: int
-    cell: int = 1
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ class Tiling:
     views: tuple[Direct | Staged, ...]
     result: Staged | None = None
     overhang: int = 0  # how far past a row's end the tiles must reach
+    is_awkward: bool = False  # for these planes, so that a box would do better
 
     @property
     def shared_bytes(self) -> int:
@@ -53,19 +53,17 @@ class Tiling:
         planes = self.planes
         sides = [planes.rows, planes.columns] if planes.form is Form.JOIN else [planes.columns, planes.rows]
         shape = "x".join(map(str, [math.prod(planes.batch), *sides]))
-        cells = f" cells of {planes.inner}" if planes.inner > 1 else ""
-        return f"a 0-2-1 transpose of {shape}{cells} in {self.rows}x{self.columns} tiles"
+        return f"a 0-2-1 transpose of {shape} in {self.rows}x{self.columns} tiles"
 
     def launch(self) -> Launch:
         planes = self.planes
         kernel = LazyKernel(f"transpose_{self.name}", f"ops/transpose/{self.name}.cu", planes.tensor)
-        length = planes.columns * planes.inner
         down = ceil_div(planes.rows, self.rows)
         bands = ceil_div(down, _BAND)
         band = ceil_div(down, bands)
-        counts = (*planes.batch, bands, ceil_div(length + self.overhang, self.columns), band)
+        counts = (*planes.batch, bands, ceil_div(planes.columns + self.overhang, self.columns), band)
         blocks = math.prod(counts)
-        sizes = ", ".join(kernel.integer(kernel.offset, size) for size in (band, planes.rows, length))
+        sizes = ", ".join(kernel.integer(kernel.offset, size) for size in (band, planes.rows, planes.columns))
         template = ", ".join(map(str, self.template))
         operands = ",\n    ".join(self._operands(kernel))
         return kernel.launch_blocks(
@@ -87,10 +85,10 @@ class Tiling:
         views = [result, *self.planes.tensor.views]
         operands, start = [], 0
         for view, source, access in zip(views, sources, [self.result, *self.views], strict=True):
-            origin = f"{source} + place.offset({kernel.integers(kernel.offset, view.strides[:-3])})"
-            strides = kernel.integers(kernel.offset, view.strides[-3:])
+            origin = f"{source} + place.offset({kernel.integers(kernel.offset, view.strides[:-2])})"
+            strides = kernel.integers(kernel.offset, view.strides[-2:])
             if isinstance(access, Staged):
-                operands.append(f"staged<{start}, {access.width}, {access.cell}>({origin}, {strides})")
+                operands.append(f"staged<{start}, {access.width}>({origin}, {strides})")
                 start += access.nbytes
             elif isinstance(access, Direct):
                 operands.append(f"direct<{access.down}, {access.along}>({origin}, {strides})")
@@ -106,10 +104,10 @@ def tile_side(element_bytes: int) -> int:
 
 def packet_width(planes: Planes) -> int:
     """As many elements as make 16 bytes of the widest operand that streams along a row."""
-    streamed = [view for view in planes.other_views if view.buffer and any(view.strides[-2:])]
+    streamed = [view for view in planes.other_views if view.buffer and view.strides[-1]]
     return 16 // max(view.element.nbytes for view in [planes.result, *streamed])
 
 
 def bytes_held(views: list[View]) -> int:
     """What one element of a thread's patch costs in registers. A broadcast is held once, and so left out."""
-    return sum(view.element.nbytes for view in views if view.buffer and all(view.strides[-3:-1]))
+    return sum(view.element.nbytes for view in views if view.buffer and all(view.strides[-2:]))

@@ -17,7 +17,13 @@ def limits(**changed):
 
 def eager(**changed):
     """Thresholds under which small tensors take the paths of large ones."""
-    return limits(**{"plane_from": 4, "side_from": 2, "narrow_length_from": 17, "unroll_from": 64} | changed)
+    small = {"plane_from": 4, "side_from": 2, "narrow_length_from": 17, "ragged_from": 12, "stacked_from": 64}
+    return limits(**small | {"unroll_from": 64, "box_bytes": 2048} | changed)
+
+
+def without_boxes():
+    """Every plane that a tile can take gets one, however awkward."""
+    return limits(ragged_from=0, narrow_access_from=0, stacked_from=0)
 
 
 def tensor(shape, element):

@@ -43,6 +43,37 @@ def test_unaligned_transposes_stay_coalesced(element, most):
     assert sectors <= most
 
 
+FROM_MODELS = {
+    "heads of 32": ((2, 128, 12, 32), (0, 2, 1, 3)),
+    "keys of 77 tokens": ((2, 77, 12, 64), (0, 2, 3, 1)),
+    "7x7 maps to NHWC": ((2, 1024, 49), (0, 2, 1)),
+    "299x299x3 to NCHW": ((1, 299 * 299, 3), (0, 2, 1)),
+    "pixel shuffle": ((16, 2, 2, 32, 64), (0, 3, 1, 4, 2)),
+    "pixel unshuffle": ((16, 32, 2, 64, 2), (0, 2, 4, 1, 3)),
+    "space to depth": ((112, 2, 112, 2, 3), (0, 2, 1, 3, 4)),
+    "patches of 14": ((3, 16, 14, 16, 14), (1, 3, 0, 2, 4)),
+    "3x3 filters": ((9, 128, 128), (2, 1, 0)),
+    "a vocabulary": ((8, 50257), (1, 0)),
+}
+
+
+@pytest.mark.parametrize("name", FROM_MODELS)
+def test_short_axes_stay_within_what_memory_hides(name):
+    shape, permutation = FROM_MODELS[name]
+    program = transposing(shape, "bf16", permutation)
+    (x,) = inputs_of(program, "bits")
+    counted = ptx.profile(program, x)
+    assert counted.global_sectors <= 1.1 * 2 * x.nbytes / 32
+    assert counted.warp_instructions <= 200 * x.nbytes / 512
+    assert counted.bank_conflicts <= 32 * x.nbytes / 512
+
+
+@pytest.mark.parametrize("element", ["ui8", "bf16", "f32"])
+def test_rows_that_slide_meet_in_no_bank(element):
+    _, conflicts = sectors_and_conflicts(transposing((1105, 256), element, (1, 0)))
+    assert conflicts == 0
+
+
 def fused(shape, element, inputs):
     turned = reduce(add, [argument(*shape, of=element).T for _ in range(inputs)])
     return returning(turned * argument(*shape[::-1], of=element))
@@ -54,6 +85,7 @@ PROGRAMS = {
     **{f"{shape} fused": fused(shape, "bf16", 3) for shape in SHAPES},
     "bf16": transposing((8192, 8192), "bf16", (1, 0)),
     "kept": transposing((4096, 4096, 3), "ui8", (1, 0, 2)),
+    "short axes": transposing((64, 3, 3, 3, 270, 480), "ui8", (0, 1, 4, 2, 5, 3)),
     "general": transposing((64, 1024, 32, 128), "bf16", (0, 2, 1, 3)),
     "wide": transposing((2**16 + 1, 2**16 + 1), "ui8", (1, 0)),
     "many inputs": fused((8192, 8192), "f32", 12),

@@ -1,5 +1,6 @@
 """What fuses, what is cut, and what the plan says about it."""
 
+from contextlib import nullcontext
 from functools import reduce
 from operator import add
 
@@ -8,7 +9,7 @@ import pytest
 import ptx
 import refimpl
 from tests.ptx.transpose.programs import argument, iota, returning
-from tests.ptx.transpose.support import assert_agrees, inputs_of, kernels, limits
+from tests.ptx.transpose.support import assert_agrees, inputs_of, kernels, limits, without_boxes
 from verify.sources import BUNDLED_PROGRAMS
 
 
@@ -43,6 +44,8 @@ def test_the_bundled_program_is_one_launch():
         (3, 1040, "narrow"),
         (1040, 6, "narrow"),
         (1301, 3, "narrow"),
+        (67, 131, "box"),
+        (1301, 3, "box"),
     ],
 )
 def test_every_path_takes_every_kind_of_operand(rows, columns, kernel):
@@ -51,7 +54,8 @@ def test_every_path_takes_every_kind_of_operand(rows, columns, kernel):
     biases = argument(rows).broadcast(shape, 0) + argument(columns).broadcast(shape, 1)
     shifted = argument(rows, columns + 1)[:, 1:]
     counted = iota(shape, 0).to("f32") * iota(shape, 1).to("f32")
-    check((turned + biases + argument(*shape) + shifted + counted).to("f16"), kernel)
+    with nullcontext() if kernel == "box" else without_boxes():
+        check((turned + biases + argument(*shape) + shifted + counted).to("f16"), kernel)
 
 
 def test_a_kept_axis_takes_every_kind_of_operand():
@@ -59,11 +63,13 @@ def test_a_kept_axis_takes_every_kind_of_operand():
     pixels = argument(50, 40, 3, of="ui8").transpose(1, 0, 2).to("f32")
     upside_down = argument(50, 40, 3).reverse(1).transpose(1, 0, 2)
     mask = argument(50, 40).T.broadcast(shape, 0, 1)
-    check(pixels * mask + upside_down + argument(3).broadcast(shape, 2) + argument(*shape), "ragged")
+    check(pixels * mask + upside_down + argument(3).broadcast(shape, 2) + argument(*shape), "box")
 
 
 @pytest.mark.parametrize(("source", "target"), [("ui8", "f64"), ("f64", "ui8"), ("i1", "complex<f64>")])
-@pytest.mark.parametrize(("shape", "kernel"), [((144, 160), "swizzled"), ((131, 67), "ragged")])
+@pytest.mark.parametrize(
+    ("shape", "kernel"), [((144, 160), "swizzled"), ((131, 99), "ragged"), ((131, 67), "box")]
+)
 def test_widths_far_apart(source, target, shape, kernel):
     check(argument(*shape, of=source).T.to(target), kernel)
 
@@ -112,6 +118,16 @@ def test_tiles_shrink_to_share_the_budget():
     assert ptx.plan(program).launches[0].shared_bytes <= 48 * 1024
 
 
+def test_boxes_shrink_to_share_the_budget():
+    program = check(reduce(add, [argument(60, 50, 3).transpose(1, 0, 2) for _ in range(6)]), "box")
+    assert 24 * 1024 < ptx.plan(program).launches[0].shared_bytes <= 48 * 1024
+
+
+def test_one_box_takes_views_of_short_axes_in_different_orders():
+    orders = [(0, 2, 1, 3), (0, 3, 2, 1), (0, 2, 3, 1)]
+    check(reduce(add, [argument(70, 5, 5, 5).transpose(*order) for order in orders]), "box")
+
+
 @pytest.mark.parametrize("nest", [add, lambda inner, outer: outer + inner], ids=["left", "right"])
 def test_a_fusion_over_the_budget_is_cut_once(nest):
     with limits(shared_bytes=12 * 1024):
@@ -125,7 +141,7 @@ def test_a_fusion_over_the_budget_is_cut_once(nest):
 def test_conflicting_transposes_are_cut_where_it_is_cheapest():
     a = argument(32, 32, 32, of="bf16").transpose(0, 2, 1).apply("abs").to("f64")
     b = argument(32, 32, 32, of="ui8").transpose(2, 1, 0).to("f64")
-    program = check(a + b, "swizzled", "swizzled")
+    program = check(a + b, "box", "box")
     assert cuts(program) == ["input0 and input1 are transposed in different ways, and a kernel has one tile"]
     assert ptx.plan(program).scratch_bytes == 2 * 32**3
 

@@ -40,12 +40,13 @@ def last_blocks(launch, count):
         (2**30 + 1024, 2, "transpose_narrow"),
         (46400, 46464, "transpose_swizzled"),
         (46401, 46463, "transpose_ragged"),
+        (2**29 + 9, 4, "transpose_box"),
         (2**29 + 8, 4, "elementwise"),
     ],
 )
 def test_the_far_corner_of_two_gigabytes(rows, columns, kernel):
     """Only the last blocks run, on buffers whose other pages are never touched."""
-    with limits(narrow=0) if kernel == "elementwise" else limits():
+    with limits(plane_from=2**40) if kernel == "elementwise" else limits():
         plan = ptx.plan(transposing((1, rows, columns), "ui8", (0, 2, 1)))
     (launch,) = plan.launches
     assert launch.entry == kernel

@@ -11,6 +11,7 @@ from ptx import devices
 from ptx.emulator import Emulator
 from ptx.ops.elementwise.kernel import divisor
 from refimpl.ir.types import ELEMENT_TYPES
+from tests.ptx.transpose.programs import argument, returning
 from tests.ptx.transpose.support import (
     BY_WIDTH,
     assert_same_bits,
@@ -19,6 +20,7 @@ from tests.ptx.transpose.support import (
     kernels,
     limits,
     transposing,
+    without_boxes,
 )
 from verify.random_programs import shapes
 
@@ -28,10 +30,15 @@ PATHS = {
     "ragged": ((2, 259, 131), (0, 2, 1), "ragged"),
     "split": ((2, 2064, 3), (0, 2, 1), "narrow"),
     "join": ((2, 6, 1040), (0, 2, 1), "narrow"),
-    "odd split": ((2, 1301, 4), (0, 2, 1), "narrow"),
-    "odd join": ((2, 3, 1301), (0, 2, 1), "narrow"),
-    "kept": ((91, 67, 3), (1, 0, 2), "ragged"),
-    "general": ((5, 4, 9, 6, 7), (4, 2, 0, 3, 1), "elementwise"),
+    "odd split": ((2, 9301, 4), (0, 2, 1), "box"),
+    "odd join": ((2, 3, 9301), (0, 2, 1), "box"),
+    "kept": ((151, 131, 3), (1, 0, 2), "box"),
+    "short axes": ((37, 4, 9, 6, 7), (4, 2, 0, 3, 1), "box"),
+    "general": ((5, 4, 9, 128), (2, 0, 1, 3), "elementwise"),
+}
+ALIGNED_BY_WIDTH = {
+    ("ragged", "complex<f64>"): "swizzled",
+    **{(path, wide): "narrow" for path in ("odd split", "odd join") for wide in ("f64", "complex<f64>")},
 }
 
 
@@ -45,8 +52,7 @@ def check(shape, element, permutation, kernel):
 @pytest.mark.parametrize("path", PATHS)
 def test_every_path_takes_every_width(path, element):
     shape, permutation, kernel = PATHS[path]
-    is_always_aligned = path == "ragged" and element == "complex<f64>"
-    check(shape, element, permutation, "swizzled" if is_always_aligned else kernel)
+    check(shape, element, permutation, ALIGNED_BY_WIDTH.get((path, element), kernel))
 
 
 @pytest.mark.parametrize("element", ELEMENT_TYPES)
@@ -69,15 +75,20 @@ def test_types_of_one_width_share_a_kernel(element):
         ((40, 1100), "f32", (1, 0), "swizzled"),  # the last band of tiles is short
         ((3, 49, 128), "bf16", (0, 2, 1), "narrow"),  # short unaligned rows
         ((3, 99, 128), "bf16", (0, 2, 1), "ragged"),  # only the result is unaligned
-        ((3, 128, 49), "bf16", (0, 2, 1), "ragged"),  # only the input is
-        ((127, 65), "f32", (1, 0), "ragged"),  # sliding rows back needs one more tile
+        ((3, 128, 99), "bf16", (0, 2, 1), "ragged"),  # only the input is
+        ((127, 129), "f32", (1, 0), "ragged"),  # sliding rows back needs one more tile
         ((48, 40, 4), "ui8", (1, 0, 2), "swizzled"),  # four bytes that stay together are one word
         ((4, 2, 600, 2), "f32", (0, 2, 1, 3), "narrow"),
-        ((20, 36, 24), "bf16", (1, 0, 2), "ragged"),  # cells of whole packets
-        ((20, 36, 127), "ui8", (1, 0, 2), "ragged"),
+        ((20, 36, 24), "bf16", (1, 0, 2), "box"),  # a kept axis of whole packets
+        ((20, 36, 127), "ui8", (1, 0, 2), "box"),
+        ((3, 2, 30001), "ui8", (1, 0, 2), "box"),  # a kept axis that is long, but unaligned
+        ((96, 131), "bf16", (1, 0), "box"),  # an unaligned plane with a short side
+        ((97, 131), "bf16", (1, 0), "ragged"),
+        ((41, 32, 32), "bf16", (0, 2, 1), "box"),  # small planes, aligned or not
+        ((11, 49, 49), "bf16", (0, 2, 1), "box"),
         ((2, 20, 9, 64), "bf16", (0, 2, 1, 3), "elementwise"),  # a kept axis of a whole line
         ((50, 4, 4), "f32", (0, 2, 1), "elementwise"),
-        ((2,) * 12, "ui8", tuple(range(12))[::-1], "elementwise"),
+        ((2,) * 12, "ui8", tuple(range(12))[::-1], "box"),
     ],
 )
 def test_shapes_between_the_paths(shape, element, permutation, kernel):
@@ -88,6 +99,21 @@ def test_shapes_between_the_paths(shape, element, permutation, kernel):
 def test_narrow_sides(side):
     check((528, side), "ui8", (1, 0), "narrow")
     check((side, 528), "bf16", (1, 0), "narrow")
+
+
+@pytest.mark.parametrize("element", ["ui8", "f32"])
+@pytest.mark.parametrize("shape", [(2, 1301, 4), (2, 3, 1301)])
+def test_an_odd_narrow_plane_needs_no_box(shape, element):
+    with without_boxes():
+        check(shape, element, (0, 2, 1), "narrow")
+
+
+@pytest.mark.parametrize("flipped", [(0,), (1,), (2,), (0, 1, 2)], ids=str)
+def test_a_box_takes_reversed_axes(flipped):
+    x = np.flip(bits((151, 131, 3), "ui8"), flipped)
+    assert_same_bits(ptx.transpose(x, (1, 0, 2)), refimpl.transpose(x, (1, 0, 2)))
+    program = returning(argument(*x.shape, of="ui8").reverse(*flipped).transpose(1, 0, 2))
+    assert kernels(program) == ["box"]
 
 
 @pytest.mark.parametrize("path", PATHS)

@@ -35,7 +35,7 @@ def campaign(examples, max_steps=8, **changed):
 
 def test_fused_programs_agree_and_reach_every_kernel():
     entries = {launch.entry for plan in campaign(40) for launch in plan.launches}
-    assert entries == {"elementwise", "transpose_swizzled", "transpose_narrow", "transpose_ragged"}
+    assert entries == {"elementwise", *(f"transpose_{n}" for n in ("swizzled", "narrow", "ragged", "box"))}
 
 
 def test_cut_programs_agree():
