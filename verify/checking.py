@@ -1,7 +1,7 @@
 """`warpbook check`: one program's kernels against the reference, and both against its own expectations."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
@@ -12,10 +12,11 @@ from refimpl.ir import calls, ops
 from refimpl.ir.errors import ProgramError
 from refimpl.ir.program import Program
 from refimpl.ir.types import DYNAMIC, Array, TensorType
-from verify.contracts import Violation, compare_arrays, judge, observable
+from verify.contracts import Violation, judge, observable
+from verify.contracts.equality import compare_results
 from verify.contracts.leeway import is_exact
 from verify.expectations import settle_expectations
-from verify.inputs import PATTERNS, generate, row_axes
+from verify.inputs import PATTERNS, generate, row_axes, with_open_sizes
 from verify.orders import find_breach_in, find_possible_breach
 
 __all__ = ["DEFAULT_PATTERNS", "Outcome", "Verdict", "check_program", "judge_kernels"]
@@ -87,18 +88,15 @@ def _bind_to_example(program: Program) -> Program:
 
 def _filled(type: TensorType, other: int, last: int) -> TensorType:
     sizes = [*[other] * (type.rank - 1), last]
-    return replace(
-        type, shape=tuple(new if old == DYNAMIC else old for old, new in zip(type.shape, sizes, strict=False))
-    )
+    return with_open_sizes(type, sizes[: type.rank])
 
 
 class _Check:
     def __init__(self, program: Program, kernels: bool) -> None:
         self._program = program
-        checked = [e.actual for e in program.expectations if e.actual not in program.results]
-        self._computed = (
-            program.returning([*program.results, *dict.fromkeys(checked)]) if checked else program
-        )
+        checked = [each.actual for each in program.expectations if each.actual not in program.results]
+        computed = [*program.results, *dict.fromkeys(checked)]
+        self._computed = program.returning(computed) if checked else program
         program.returning(program.roots).require_runnable()
         self._kernels = kernels
         self._no_kernel: str | None = None
@@ -142,9 +140,8 @@ class _Check:
         if outputs is None:
             refimpl.run(self._program, *arrays)
         elif values:
-            self._expect(
-                "the kernel", arrays, values | dict(zip(self._computed.results, outputs, strict=True))
-            )
+            values |= zip(self._computed.results, outputs, strict=True)
+            self._expect("the kernel", arrays, values)
 
     def outcome(self) -> Outcome:
         count = len(self._program.expectations)
@@ -155,15 +152,15 @@ class _Check:
             return Outcome(Verdict.SKIPPED, summary, tuple(self.notes))
         if not self._kernels:
             return Outcome(Verdict.OK, f"the reference runs on {cases}{holding}", tuple(self.notes))
-        agreement = "matches the reference " + (
-            "bit for bit" if is_exact(self._computed) else "within tolerance"
-        )
         launches = len(ptx.plan(self._computed).launches)
-        summary = (
-            f"{'meets the contract' if self._by_contract else agreement} on {cases}{holding} "
-            f"({launches} {'launch' if launches == 1 else 'launches'})"
-        )
+        cost = f"{launches} {'launch' if launches == 1 else 'launches'}"
+        summary = f"{self._agreement()} on {cases}{holding} ({cost})"
         return Outcome(Verdict.OK, summary, tuple(self.notes))
+
+    def _agreement(self) -> str:
+        if self._by_contract:
+            return "meets the contract"
+        return f"matches the reference {'bit for bit' if is_exact(self._computed) else 'within tolerance'}"
 
     def _run_kernels(self, name: str, arrays: list[Array]) -> tuple[Array, ...] | None:
         try:
@@ -208,11 +205,5 @@ def judge_kernels(
     if exposing is program:
         return judge(program, inputs, outputs, strict=strict)
     exposed = ptx.run(exposing, *inputs)
-    return judge(exposing, inputs, exposed, strict=strict) or _first_difference(exposed, outputs)
-
-
-def _first_difference(expected: Sequence[Array], actual: Sequence[Array]) -> Violation | None:
-    for number, pair in enumerate(zip(expected, actual, strict=False)):
-        if violation := compare_arrays(*pair, any_nan=True):
-            return replace(violation, result=number)
-    return None
+    violation = judge(exposing, inputs, exposed, strict=strict)
+    return violation or compare_results(exposed[: len(program.results)], outputs, any_nan=True)

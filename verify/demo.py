@@ -12,9 +12,10 @@ import refimpl
 from ptx.devices import current_device
 from verify.bench import tables
 from verify.bench.cases import sort
-from verify.bench.peers import PlanPeer, Workload, same_results
+from verify.bench.peers import PlanPeer
 from verify.bench.runner import reports
 from verify.cli import run_app
+from verify.contracts import judge
 from verify.inputs import generate_inputs
 
 PROGRAM = Path(__file__).with_name("programs") / "sort-descending.mlir"
@@ -36,7 +37,7 @@ def demo() -> None:
         console.print(f"One launch of {launch.entry}: {launch.grid[0]} blocks of {launch.block[0]} threads")
     for pattern, description in _PATTERNS.items():
         arrays = generate_inputs(program.signature, pattern)
-        if not same_results(Workload(arrays, refimpl.run(program, *arrays)), ptx.run(program, *arrays)):
+        if judge(program, arrays, ptx.run(program, *arrays), strict=True) is not None:
             console.print(f"The kernel DIFFERS from the reference on {description}", style="red")
             raise typer.Exit(1)
         console.print(f"Matches the reference bit for bit at 4x8000 on {description}", style="green")
@@ -47,7 +48,7 @@ def demo() -> None:
     with console.status("Compiling and measuring the peers"):
         *_, report = reports([("sort", headline), ("sort", sort.AGAINST_SERIAL)], device)
     console.print(tables.heading(report), *(tables.case_table(replace(c, verdicts=[])) for c in report.cases))
-    if any(each.status in ("failed", "wrong") for case in report.cases for each in case.measurements):
+    if report.faulty:
         raise typer.Exit(1)
     console.print(
         "\nNext: `make lab` opens the notebooks, and `.venv/bin/warpbook --help` lists the commands."

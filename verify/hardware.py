@@ -90,15 +90,17 @@ def run_step(step: Step, folder: Path, seconds: float) -> Outcome:
     log, junit = folder / f"{step.name}.log", folder / f"{step.name}.xml"
     junit.unlink(missing_ok=True)
     start = time.monotonic()
-    code = _exit_status(step.command, log, seconds)
+    exit_status = _exit_status(step.command, log, seconds)
     elapsed = round(time.monotonic() - start, 1)
     if step.command[0] == "compute-sanitizer" and _SANITIZER_REFUSES in log.read_text(errors="replace"):
         return Outcome(step.name, "skipped", elapsed, "compute-sanitizer does not support this device")
     counts, failed = _test_results(junit) if junit.exists() else ({}, [])
-    status = "failed" if code or failed else "out of time" if code is None else "passed"
-    return Outcome(
-        step.name, status, elapsed, "" if status == "passed" else f"see {log.name}", counts, failed
-    )
+    note = f"see {log.name}"
+    if exit_status or failed:
+        return Outcome(step.name, "failed", elapsed, note, counts, failed)
+    if exit_status is None:
+        return Outcome(step.name, "out of time", elapsed, note, counts)
+    return Outcome(step.name, "passed", elapsed, tests=counts)
 
 
 def _exit_status(command: Sequence[str], log: Path, seconds: float) -> int | None:

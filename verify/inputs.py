@@ -14,7 +14,7 @@ from refimpl.floats import round_to, total_order_key
 from refimpl.ir import ops
 from refimpl.ir.errors import InputError
 from refimpl.ir.program import Program
-from refimpl.ir.types import Array, ElementType, Kind, Shape, TensorType, element_type
+from refimpl.ir.types import DYNAMIC, Array, ElementType, Kind, Shape, TensorType, element_type
 
 __all__ = ["PATTERNS", "generate", "generate_inputs", "special_values"]
 
@@ -41,7 +41,7 @@ def generate(
 
     def draw(element: ElementType) -> Array:
         values = PATTERNS[pattern](rng, tuple(shape), element)
-        return values if nans or element.kind is not Kind.FLOAT else _without_nans(values)
+        return values if nans or element.kind is not Kind.FLOAT else without_nans(values)
 
     with np.errstate(all="ignore"):
         if type.element.kind is Kind.COMPLEX:
@@ -56,6 +56,12 @@ def generate_inputs(
 ) -> list[Array]:
     """One array for each type, each from its own stream."""
     return [generate(type, pattern, (seed, index), nans=nans) for index, type in enumerate(types)]
+
+
+def with_open_sizes(type: TensorType, sizes: Sequence[int]) -> TensorType:
+    """`sizes` has one for each axis, of which those of the dynamic dimensions are used."""
+    shape = tuple(new if old == DYNAMIC else old for old, new in zip(type.shape, sizes, strict=True))
+    return TensorType(shape, type.element)
 
 
 def row_axes(program: Program) -> list[int | None]:
@@ -93,27 +99,16 @@ def _magnitudes(element: ElementType) -> list[int]:
     named = np.array([info.smallest_normal, 1, info.max, np.nan], element.dtype)
     normal, one, largest, nan = named.view(f"u{element.nbytes}").tolist()
     last = (1 << (element.bits - 1)) - 1
-    return [
-        0,
-        1,
-        normal - 1,
-        normal,
-        one - 1,
-        one,
-        one + 1,
-        largest,
-        largest + 1,
-        min(largest + 2, last),
-        nan,
-        last,
-    ]
+    subnormals, near_one = [1, normal - 1, normal], [one - 1, one, one + 1]
+    past_the_largest = [largest + 1, min(largest + 2, last), nan, last]
+    return [0, *subnormals, *near_one, largest, *past_the_largest]
 
 
 def _part(element: ElementType) -> ElementType:
     return element_type(f"f{element.nbytes // 2}")
 
 
-def _without_nans(values: Array) -> Array:
+def without_nans(values: Array) -> Array:
     """Each NaN becomes the number next to it in total order, which keeps sorted rows sorted."""
     infinite = np.array([-np.inf, np.inf]).astype(values.dtype)
     largest = float(ml_dtypes.finfo(values.dtype).max)

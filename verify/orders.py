@@ -103,9 +103,8 @@ def _search(op: ops.Sort, operands: Sequence[Array]) -> Breach | None:
     for triples in _candidates([rows[key] for key in keys]):
         if found := _test(rows, comparator, triples):
             rule, positions = found
-            return Breach(
-                rule, tuple(tuple(rows[key].flat[at] for key in keys) for at in positions), op.location
-            )
+            witnesses = tuple(tuple(rows[key].flat[at] for key in keys) for at in positions)
+            return Breach(rule, witnesses, op.location)
     return None
 
 
@@ -123,12 +122,12 @@ def _candidates(keys: Sequence[Array]) -> Iterator[Triples]:
 
     # One odd element, such as a lone NaN, shows against any two that are in order.
     sample = flat[:, rng.permutation(length)[:_SAMPLED_ELEMENTS]]
-    by_value = np.take_along_axis(
-        sample, np.lexsort([_number(key.take(sample)) for key in reversed(keys)]), 1
-    )
+    order = np.lexsort([_number(key.take(sample)) for key in reversed(keys)])
+    by_value = np.take_along_axis(sample, order, 1)
     numbers = np.count_nonzero(~np.isnan(_number(keys[0].take(by_value))), axis=1, keepdims=True)
     least, greatest = by_value[:, :1], np.take_along_axis(by_value, np.maximum(numbers - 1, 0), 1)
-    for start in range(0, length, step := max(1, _BLOCK_ELEMENTS // count)):
+    step = max(1, _BLOCK_ELEMENTS // count)
+    for start in range(0, length, step):
         yield flat[:, start : start + step], least, greatest
 
     # Ties within a tolerance show among values that are close; cycles show anywhere.

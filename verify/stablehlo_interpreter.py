@@ -3,16 +3,18 @@
 `python -m verify.stablehlo_interpreter` times it beside the reference on the 4x8000 sort.
 """
 
-import multiprocessing
+import statistics
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from functools import partial
 from importlib.metadata import version
 
 import refimpl
 from refimpl.ir.types import Array
 from verify.contracts import judge
 from verify.inputs import generate_inputs
+from verify.sandbox import Sandbox
 from verify.sources import BUNDLED_PROGRAMS
 
 
@@ -22,14 +24,11 @@ def interpret(text: str, *inputs: Array) -> list[Array]:
 
 
 def _in_a_subprocess(text: str, inputs: Sequence[Array]) -> tuple[list[Array], float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_interpret_here, text, inputs).result()
-
-
-def _interpret_here(text: str, inputs: Sequence[Array]) -> tuple[list[Array], float]:
     from refimpl.ir.reader.bindings import run_stablehlo_interpreter
 
-    return _timed(lambda: run_stablehlo_interpreter(text, inputs))
+    interpreting = partial(run_stablehlo_interpreter, text, inputs)
+    with closing(Sandbox()) as sandbox:
+        return sandbox.run(lambda _: _timed(interpreting))
 
 
 def _timed(run: Callable[[], Sequence[Array]]) -> tuple[list[Array], float]:
@@ -38,11 +37,11 @@ def _timed(run: Callable[[], Sequence[Array]]) -> tuple[list[Array], float]:
 
 
 def main() -> None:
-    text = (BUNDLED_PROGRAMS / "sort-descending.mlir").read_text()
+    text = (BUNDLED_PROGRAMS / "sort-descending.mlir").read_text(encoding="utf-8")
     program = refimpl.parse(text)
     # Without NaNs and zeros, on which the interpreter's order is not the total one.
     inputs = generate_inputs(program.signature, "random")
-    ours = sorted(_timed(lambda: refimpl.run(refimpl.parse(text), *inputs))[1] for _ in range(5))[2]
+    ours = statistics.median(_timed(lambda: refimpl.run(refimpl.parse(text), *inputs))[1] for _ in range(5))
     results, theirs = _in_a_subprocess(text, inputs)
     if violation := judge(program, inputs, results, strict=True):
         raise SystemExit(f"the interpreter's {violation}")

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from numpy.typing import DTypeLike
 
 from refimpl.ir.errors import InputError
-from refimpl.ir.types import ELEMENT_TYPES, Array, ElementType, TensorType
+from refimpl.ir.types import ELEMENT_TYPES, Array, TensorType
 from verify.fuzz.cases import OPS, Case
 from verify.fuzz.choosing import Choice, Chooser
-from verify.fuzz.claims import Claims
+from verify.fuzz.claims import Claims, type_name
 from verify.fuzz.comparators import Comparator, draw_comparator
 from verify.fuzz.drawing import PROGRAM_FORMS, draw_call
 from verify.fuzz.families import FAMILIES
@@ -21,7 +21,7 @@ from verify.fuzz.recipes import Recipe, draw_recipe, make_case, restricted
 __all__ = ["arrays", "cases", "comparators", "recipes", "sizes"]
 
 
-class _Drawing(Chooser):
+class HypothesisChooser(Chooser):
     def __init__(self, draw: st.DrawFn) -> None:
         self._draw = draw
 
@@ -34,13 +34,13 @@ def sizes(draw: st.DrawFn, least: int = 1, most: int = 400_000) -> int:
     """The two ends, powers of two and their neighbours, multiples of 16, and sizes of every magnitude."""
     if not 0 <= least <= most:
         raise InputError(f"sizes need 0 <= least <= most, got {least} and {most}")
-    return _Drawing(draw).size("", (least, most))
+    return HypothesisChooser(draw).size("", (least, most))
 
 
 @st.composite
 def recipes(draw: st.DrawFn) -> Recipe:
     """Each stands for data of any type and shape, which its `make` gives."""
-    return draw_recipe(_Drawing(draw))
+    return draw_recipe(HypothesisChooser(draw))
 
 
 @st.composite
@@ -54,15 +54,14 @@ def arrays(
 ) -> Array:
     """Made from a recipe, with rows along `axis`."""
     sides = np.atleast_1d(draw(shape) if isinstance(shape, st.SearchStrategy) else shape).tolist()
-    return restricted(
-        draw(recipes()).make(TensorType(tuple(sides), _element(dtype)), axis), Claims.of(**claims)
-    )
+    type = TensorType(tuple(sides), ELEMENT_TYPES[type_name(dtype)])
+    return restricted(draw(recipes()).make(type, axis), Claims.of(**claims))
 
 
 @st.composite
 def comparators(draw: st.DrawFn, *dtypes: DTypeLike) -> Comparator:
     """Strict weak orders for a sort of these operands. One whose `orders_nans` is false must get no NaN."""
-    return draw_comparator(_Drawing(draw), [_element(dtype) for dtype in dtypes])
+    return draw_comparator(HypothesisChooser(draw), [ELEMENT_TYPES[type_name(dtype)] for dtype in dtypes])
 
 
 @st.composite
@@ -70,12 +69,7 @@ def cases(draw: st.DrawFn, op: str, **claims: Any) -> Case:
     """Whole calls of an op, with `inputs`, and with the reference's keywords in `call.options`."""
     if op not in OPS:
         raise InputError(f"the ops are {', '.join(OPS)}; got {op!r}")
-    choose, claimed = _Drawing(draw), Claims.of(**claims)
+    choose, claimed = HypothesisChooser(draw), Claims.of(**claims)
     family = choose.any([one for one in FAMILIES[op] if one.form not in PROGRAM_FORMS])
     call = draw_call(choose, op, family, claimed) or reject()
     return make_case(call, draw_recipe(choose), claimed)
-
-
-def _element(dtype: Any) -> ElementType:
-    """A string is one of MLIR's names, where i8 is a byte."""
-    return ELEMENT_TYPES[(Claims.of(types=dtype).types or ())[0]]

@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 
 import pytest
@@ -6,7 +7,7 @@ from ptx.compiler import packaged_sources
 from verify import mutants
 from verify.fuzz.cases import OPS
 from verify.mutants import MUTANTS
-from verify.mutants.hunting import Survived
+from verify.mutants.hunting import Survived, hunting_all
 from verify.mutants.mutant import Edit, GeneratedEdit, StaleMutant
 
 
@@ -28,10 +29,8 @@ def test_there_are_mutants_of_every_op_and_of_every_kernel_file():
     assert len(MUTANTS) >= 25 and {mutant.op for mutant in MUTANTS.values()} == set(OPS)
     edited = {edit.file for mutant in MUTANTS.values() for edit in mutant.edits}
     kernels = {name for name in packaged_sources() if name.endswith(".cu")}
-    assert kernels - edited == {
-        "ops/sort/serial.cu",
-        "ops/subgroup_reduce/matvec.cu",
-    }  # no program uses these
+    used_by_no_program = {"ops/sort/serial.cu", "ops/subgroup_reduce/matvec.cu"}
+    assert kernels - edited == used_by_no_program
 
 
 @pytest.mark.parametrize("edit", [Edit("include/bits.cuh", "gone", ""), GeneratedEdit("gone", "")])
@@ -64,6 +63,21 @@ def test_a_mutant_is_caught_and_shrunk():
 def test_the_command_reports_each_kill(warpbook):
     ran = warpbook("mutants", "--no-real", "stride-ignored", "empty-launch", "dropped-barrier")
     assert ran.status == 0 and "3 of 3 killed" in ran.out and '"race" on transpose' in ran.out
+
+
+def test_leaving_the_hunts_ends_those_that_are_under_way(monkeypatch):
+    started = threading.Event()
+
+    def endless_hunt(mutant, progress, **settings):
+        started.set()
+        while True:
+            progress(None)
+
+    monkeypatch.setattr("verify.mutants.hunting.hunt", endless_hunt)
+    threads = threading.active_count()
+    with hunting_all(list(MUTANTS.values()), jobs=2, seed=0):
+        started.wait()
+    assert threading.active_count() == threads
 
 
 def test_an_unknown_name_is_refused(warpbook):

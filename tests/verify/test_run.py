@@ -11,7 +11,8 @@ from refimpl.ir.errors import InputError
 from refimpl.ir.types import ELEMENT_TYPES, TensorType
 from verify.inputs import generate
 from verify.sources import BUNDLED_PROGRAMS
-from verify.tensor_flags import format_tensor, npy_bytes, read_tensors
+from verify.tensors.reading import read_tensors
+from verify.tensors.writing import format_tensor, npy_bytes
 
 SORT = BUNDLED_PROGRAMS / "sort-mhlo-fragment.mlir"
 RUN_SORT = ("run", SORT, "--engine=reference", "--input=3xi32=1 7 7", "--input=3xi32=0,1,2")

@@ -1,15 +1,14 @@
 """What is recorded with every figure: the card, the driver, the versions and the commit."""
 
-import platform
 import shutil
 import subprocess
 from datetime import UTC, datetime
-from importlib import metadata
 from pathlib import Path
 
 from ptx.devices import Device
 from ptx.gpu import Gpu
 from ptx.gpu.driver import call
+from verify.versions import installed_versions
 
 _ROOT = Path(__file__).parents[2]
 _PACKAGES = (
@@ -19,8 +18,7 @@ _PACKAGES = (
 
 
 def environment(device: Device) -> dict[str, str]:
-    found = {"date": datetime.now(UTC).isoformat(timespec="seconds"), "python": platform.python_version()}
-    found |= {name: each.version for name in _PACKAGES for each in metadata.distributions(name=name)}
+    found = {"date": datetime.now(UTC).isoformat(timespec="seconds"), **installed_versions(*_PACKAGES)}
     if (_ROOT / ".git").exists():
         found["commit"] = _output("git", "-C", str(_ROOT), "describe", "--always", "--dirty", "--abbrev=12")
     if isinstance(device, Gpu):

@@ -12,7 +12,7 @@ from refimpl.ir.program import Program
 from refimpl.ir.types import Array, Shape, TensorType
 from verify.bench.case import Case
 from verify.bench.peers import PlanPeer, Workload
-from verify.contracts import Freedoms, judge
+from verify.contracts import judge
 from verify.fuzz.targets.manifest import ManifestTarget
 
 OpCases = list[tuple[str, Case]]
@@ -29,22 +29,22 @@ def with_manifests(cases: OpCases, paths: Sequence[Path], timed: bool) -> OpCase
         refusals = [target.refusal(case.program(case.shape_for(timed))) for _, case in cases]
         for (_, case), refusal, peers in zip(cases, refusals, added, strict=True):
             if refusal is None:
-                peers.append(_peer(target, case))
+                peers.append(_peer(target, case, timed))
         if None in refusals:
             continue
         if target.manifest.program_text is None:
             reasons = "; ".join(sorted(set(map(str, refusals))))
             raise InputError(f"{target.name} suits none of the cases: {reasons}")
-        own_cases.append(("program", _own_case(target)))
+        own_cases.append(("program", _own_case(target, timed)))
     joined = zip(cases, added, strict=True)
     return [(op, replace(case, peers=[*new, *case.peers])) for (op, case), new in joined if new] + own_cases
 
 
-def _own_case(target: ManifestTarget) -> Case:
+def _own_case(target: ManifestTarget, timed: bool) -> Case:
     program = partial(_own_program, target.manifest)
     shape = next((argument.type.shape for argument in program(()).arguments), ())
     case = Case(name=f"of {target.name}", program=program, shape=shape)
-    return replace(case, peers=[_peer(target, case)])
+    return replace(case, peers=[_peer(target, case, timed)])
 
 
 def _own_program(manifest: Manifest, _: Shape) -> Program:
@@ -57,11 +57,10 @@ def _own_program(manifest: Manifest, _: Shape) -> Program:
     return parsed.bind(types)
 
 
-def _peer(target: ManifestTarget, case: Case) -> PlanPeer:
+def _peer(target: ManifestTarget, case: Case, timed: bool) -> PlanPeer:
     freedoms = target.claims(target.ops[0]).freedoms
-    return PlanPeer(target.name, target.manifest.plan, agrees=partial(_is_legal, case, freedoms))
 
+    def is_legal(work: Workload, results: Sequence[Array]) -> bool:
+        return judge(case.program(case.shape_for(timed)), work.arrays, results, freedoms) is None
 
-def _is_legal(case: Case, freedoms: Freedoms, work: Workload, results: Sequence[Array]) -> bool:
-    program = case.program(work.arrays[0].shape if work.arrays else ())
-    return judge(program, work.arrays, results, freedoms) is None
+    return PlanPeer(target.name, target.manifest.plan, agrees=is_legal)

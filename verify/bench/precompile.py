@@ -1,35 +1,42 @@
 """Fills the disk cache with all that a GPU benchmark compiles, on every core at once."""
 
 import multiprocessing
+from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
+from functools import partial
 from typing import Any
 
 from ptx.gpu import open_gpu
 from ptx.linker import link
-from verify.bench.case import find_cases
+from ptx.plans import Plan
+from refimpl.ir.program import Program
+from verify.bench.case import Case
+from verify.bench.cases import find_cases
 from verify.bench.peers import CubPeer, PlanPeer
 from verify.bench.peers.native import shared_library
 
 
-def _compile_case(index: int, arch: str) -> None:
-    _, case = find_cases()[index]
-    program = case.program(case.shape)
+def _planners(case: Case) -> list[Callable[[Program], Plan]]:
     peers = [peer for peer in case.peers if isinstance(peer, PlanPeer)]
-    plans = [peer.plan(program, **settings) for peer in peers for settings in peer.configurations]
-    for plan in [case.plan(program), *plans]:
-        for launch in plan.launches:
-            link(launch.ptx, arch)
+    return [case.plan, *(partial(peer.plan, **each) for peer in peers for each in peer.configurations)]
 
 
-def main() -> None:
-    arch, cases = open_gpu(0).arch, find_cases()
-    sources = {peer.source for _, case in cases for peer in case.peers if isinstance(peer, CubPeer)}
+def _compile_plan(case_number: int, plan_number: int, arch: str) -> None:
+    _, case = find_cases()[case_number]
+    for launch in _planners(case)[plan_number](case.program(case.shape)).launches:
+        link(launch.ptx, arch)
+
+
+def precompile(arch: str) -> None:
+    cases = [case for _, case in find_cases()]
+    sources = {peer.source for case in cases for peer in case.peers if isinstance(peer, CubPeer)}
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         jobs: list[Future[Any]] = [pool.submit(shared_library, source, arch) for source in sources]
-        jobs += [pool.submit(_compile_case, index, arch) for index in range(len(cases))]
+        for number, case in enumerate(cases):
+            jobs += [pool.submit(_compile_plan, number, plan, arch) for plan in range(len(_planners(case)))]
     for error in filter(None, (job.exception() for job in jobs)):
         print(f"left for the benchmark to report: {error}")
 
 
 if __name__ == "__main__":
-    main()
+    precompile(open_gpu(0).arch)

@@ -68,6 +68,11 @@ class Report:
     environment: dict[str, str]
     cases: list[CaseResult]
 
+    @property
+    def faulty(self) -> list[Measurement]:
+        measurements = (each for case in self.cases for each in case.measurements)
+        return [each for each in measurements if each.status in ("failed", "wrong")]
+
     def save(self, path: Path) -> None:
         require_real(self.device)
         text = json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}, indent=1, allow_nan=False)

@@ -49,9 +49,11 @@ def comparison(before: Report, after: Report) -> RenderableType:
         title, name, metric = key
         cells = [_cell(side[key], metric) for side in (old, new)]
         table.add_row(Text(f"{title}: {name}"), Text(metric), *cells, _change(old[key], new[key], metric))
-    sides = [("before", old, new), ("after", new, old)]
     alone = [
-        Text(f"  only {word}: {k[0]}: {k[1]}") for word, has, other in sides for k in has if k not in other
+        Text(f"  only {word}: {title}: {name}")
+        for word, own, other in (("before", old, new), ("after", new, old))
+        for title, name, metric in own
+        if (title, name, metric) not in other
     ]
     return Group(table, *alone)
 

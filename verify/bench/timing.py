@@ -4,11 +4,11 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
-from ptx.gpu import Gpu, open_gpu
+from ptx.gpu import Gpu
 from ptx.gpu.driver import api, call, owned
 from verify.bench.results import TIME
 
@@ -61,14 +61,20 @@ class Stopwatch:
             self.stream = int(call("cuStreamCreate", api().CUstream_flags.CU_STREAM_NON_BLOCKING))
             self._flush_memory = call("cuMemAlloc", self._flush_bytes)
 
+    def __cuda_stream__(self) -> tuple[int, int]:
+        """The protocol by which libraries adopt a stream, at its version 0."""
+        return 0, self.stream
+
     def wait(self) -> None:
         call("cuStreamSynchronize", self.stream)
 
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        call("cuMemcpyDtoDAsync", target, source, nbytes, self.stream)
+
     @contextmanager
     def captured(self, work: Work, count: int) -> Iterator[Work]:
-        call(
-            "cuStreamBeginCapture", self.stream, api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-        )
+        mode = api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        call("cuStreamBeginCapture", self.stream, mode)
         with ExitStack() as stack:
             try:
                 for _ in range(count):
@@ -104,8 +110,3 @@ class Stopwatch:
                 call("cuEventRecord", event, self.stream)
             self.wait()
             return [1000 * call("cuEventElapsedTime", *pair) for pair in itertools.pairwise(events)]
-
-
-@cache
-def stopwatch() -> Stopwatch:
-    return Stopwatch(open_gpu(0))

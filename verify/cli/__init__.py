@@ -1,10 +1,10 @@
-"""The `warpbook` command. Each module here is one subcommand, and imports its machinery only when it runs."""
+"""The `warpbook` command. Each subcommand has a module, which imports its machinery only when it runs."""
 
-import importlib
-import pkgutil
 import sys
 
 import typer
+
+from verify.cli import bench, check, export, fuzz, hardware, lab, mutants, run
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -17,9 +17,17 @@ def warpbook() -> None:
     """
 
 
-for _found in pkgutil.iter_modules(__path__):
-    if not _found.name.startswith("_"):
-        app.command()(getattr(importlib.import_module(f"{__name__}.{_found.name}"), _found.name))
+for subcommand in (
+    check.check,
+    run.run,
+    fuzz.fuzz,
+    bench.bench,
+    export.export,
+    lab.lab,
+    mutants.mutants,
+    hardware.hardware,
+):
+    app.command()(subcommand)
 
 
 def main() -> None:

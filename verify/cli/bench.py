@@ -1,9 +1,12 @@
+"""warpbook bench"""
+
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from verify.cli._options import DeviceOption
+from verify.cli.options import DeviceOption
 
 
 def bench(
@@ -38,7 +41,7 @@ def bench(
     from ptx.gpu import Gpu
     from refimpl.ir.errors import InputError
     from verify.bench import tables
-    from verify.bench.case import find_cases
+    from verify.bench.cases import find_cases
     from verify.bench.manifests import with_manifests
     from verify.bench.results import Report, require_real
     from verify.bench.runner import reports
@@ -58,18 +61,16 @@ def bench(
         cases = with_manifests(cases, peer, timed=isinstance(chosen_device, Gpu))
     if output or plot:
         require_real(chosen_device.name)
-    growing = reports(cases, chosen_device, thorough)
-    for number, (name, each) in enumerate(cases, start=1):
-        with console.status(Text(f"{number} of {len(cases)}: {name} {each.name}")):
-            report = next(growing)
-        if number == 1:
-            console.print(tables.heading(report))
-        console.print(tables.case_table(report.cases[-1]))
-        if output:
-            report.save(output)
-    growing.close()
+    with closing(reports(cases, chosen_device, thorough)) as growing:
+        for number, (name, each) in enumerate(cases, start=1):
+            with console.status(Text(f"{number} of {len(cases)}: {name} {each.name}")):
+                report = next(growing)
+            if output:
+                report.save(output)
+            if number == 1:
+                console.print(tables.heading(report))
+            console.print(tables.case_table(report.cases[-1]))
     if plot:
         write_atomically(plot, speedup_figure(report).to_html().encode())
-    bad = [m for result in report.cases for m in result.measurements if m.status in ("failed", "wrong")]
-    if any(each.role in ("ours", "pattern") or Path(each.name) in (peer or ()) for each in bad):
+    if any(each.role in ("ours", "pattern") or Path(each.name) in (peer or ()) for each in report.faulty):
         raise typer.Exit(1)

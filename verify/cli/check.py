@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from verify.cli._options import DeviceOption
-from verify.cli._programs import Engine, FunctionOption, InputOption, SeedOption
+from verify.cli.options import DeviceOption, Engine, FunctionOption, InputOption, SeedOption
 
 if TYPE_CHECKING:
     from refimpl.ir.errors import InputError
     from refimpl.ir.program import Program
-
-_STYLES = {"ok": "green", "skipped": "yellow", "FAILED": "bold red"}
 
 
 def check(
@@ -42,15 +39,15 @@ def check(
     device: DeviceOption = None,
 ) -> None:
     """Check kernels against the reference, and against a file's own check.expect_*; replay reproducers."""
-    from rich.console import Console
     from rich.text import Text
 
     from ptx.devices import current_device
     from refimpl.ir.errors import InputError
     from verify.checking import check_program
+    from verify.cli.printing import Printer
     from verify.fuzz.replaying import replay, reproducer_of
     from verify.sources import BUNDLED_PROGRAMS, find_files
-    from verify.tensor_flags import read_tensors
+    from verify.tensors.reading import read_tensors
 
     patterns, files = _patterns(pattern), find_files(paths or [BUNDLED_PROGRAMS])
     if target is not None and not any(map(reproducer_of, files)):
@@ -59,9 +56,9 @@ def check(
         )
     kernels = engine is Engine.kernel
     where = current_device().name if kernels else "the numpy reference alone"
-    console = Console(soft_wrap=True, highlight=False)
+    printer = Printer()
     counts: Counter[str] = Counter()
-    with console.status("") as status:
+    with printer.status("") as status:
         for position, name, program in _programs(files, function):
 
             def show(case: str, label: str = f"{position}/{len(files)} {name}") -> None:
@@ -82,16 +79,11 @@ def check(
                 counts["refused"] += 1
                 print(f"error: {name}: {error}", file=sys.stderr)
                 continue
-            verdict = outcome.verdict.value
-            counts[verdict.lower()] += 1
-            console.print(Text.assemble((verdict.ljust(8), _STYLES[verdict]), f"{name}: {outcome.summary}"))
-            for note in outcome.notes:
-                console.print(Text(f"        {note}".rstrip()))
+            counts[outcome.verdict.value.lower()] += 1
+            printer.verdict(outcome.verdict.value, f"{name}: {outcome.summary}", outcome.notes)
     if counts.total() > 1 or not counts["refused"]:
-        tally = ", ".join(
-            f"{counts[kind]} {kind}" for kind in ("ok", "skipped", "failed", "refused") if counts[kind]
-        )
-        console.print(Text(f"{tally}, on {where}", "bold"))
+        tally = [f"{counts[kind]} {kind}" for kind in ("ok", "skipped", "failed", "refused") if counts[kind]]
+        printer.print(f"{', '.join(tally)}, on {where}", style="bold")
     raise typer.Exit(2 if counts["refused"] else 1 if counts["failed"] else 0)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from verify.cli._programs import FunctionOption
+from verify.cli.options import FunctionOption
 
 
 def export(
@@ -25,12 +25,12 @@ def export(
     from ptx import manifest
     from refimpl.ir.errors import InputError
     from verify.sources import display_name, read_text
-    from verify.tensor_flags import read_types
+    from verify.tensors.reading import read_types
 
     try:
         text = read_text(file)
         program = refimpl.parse(text, function)
-        plan = ptx.plan(program, *read_types(inputs, program.signature) if inputs else ())
+        plan = ptx.plan(program, *read_types(inputs or [], program.signature))
         if not plan.results:
             raise InputError("the program has no results, so it has no kernels")
     except InputError as error:

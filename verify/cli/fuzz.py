@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from verify.cli._options import DeviceOption
-from verify.cli._programs import FunctionOption
+from verify.cli.options import DeviceOption, FunctionOption
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
+    from verify.cli.printing import Printer
     from verify.fuzz.cases import Source
     from verify.fuzz.reports import Report
     from verify.fuzz.targets import Target
 
 _BUDGET, _FINDINGS, _WHERE = "Budget", "Findings", "Where it runs"
+_OUTPUT, _DATABASE = Path("findings"), Path(".hypothesis/warpbook")
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 def _option(help: str, panel: str | None = None, *names: str, **more: Any) -> Any:
@@ -56,12 +56,10 @@ def fuzz(
     timeout: Annotated[float, _option("Seconds after which one example is a hang.", _BUDGET)] = 60,
     max_findings: Annotated[int, _option("For each op: stop after this many.", _FINDINGS, min=1)] = 5,
     shrink: Annotated[bool, _option("Make each finding as small as it gets.", _FINDINGS)] = True,
-    output: Annotated[Path, _option("The folder for reproducers.", _FINDINGS, "--output", "-o")] = Path(
-        "findings"
-    ),
+    output: Annotated[Path, _option("The folder for reproducers.", _FINDINGS, "--output", "-o")] = _OUTPUT,
     database: Annotated[
         Path, _option("Keeps failures, to be tried first next time, and progress.", _FINDINGS)
-    ] = Path(".hypothesis/warpbook"),
+    ] = _DATABASE,
     jobs: Annotated[
         int | None,
         _option("Processes. By default one a core, up to 8.", _WHERE, "--jobs", "-j", min=1, max=256),
@@ -72,8 +70,7 @@ def fuzz(
     device: DeviceOption = None,
 ) -> None:
     """Fuzz a kernel against the reference, and shrink what fails to a reproducer."""
-    from rich.console import Console
-
+    from verify.cli.printing import Printer
     from verify.fuzz.campaign import default_jobs
     from verify.fuzz.claims import read_claims
     from verify.fuzz.subjects import subjects_of
@@ -81,19 +78,33 @@ def fuzz(
 
     resolved, claimed = resolve(target), read_claims(claim or [])
     settings = {
-        **{"seed": seed, "examples": examples, "seconds": seconds, "families": family, "resume": resume},
-        **{"timeout": timeout, "max_findings": max_findings, "shrink": shrink, "output": output},
-        **{"database": database, "jobs": jobs or default_jobs(), "scheduler": scheduler},
+        "seed": seed,
+        "examples": examples,
+        "seconds": seconds,
+        "families": family,
+        "resume": resume,
+        "timeout": timeout,
+        "max_findings": max_findings,
+        "shrink": shrink,
+        "output": output,
+        "database": database,
+        "jobs": jobs or default_jobs(),
+        "scheduler": scheduler,
         "command": shlex.join(["warpbook", *sys.argv[1:]]),
     }
-    console, reports = Console(soft_wrap=True, highlight=False, stderr=as_json), []
+    printer, reports = Printer(stderr=as_json), []
     for one in subjects_of(resolved, subject, function):
-        reports.append(_campaign(console, resolved, one, settings | claimed))
-        if reports[-1].interrupted:
+        report = _run_with_progress(printer, resolved, one, settings | claimed)
+        _print_summary(printer, report)
+        reports.append(report)
+        if report.interrupted:
             break
     if as_json:
         print(json.dumps({"format": 1, "campaigns": [report.to_json() for report in reports]}, indent=2))
-    raise typer.Exit(1 if any(report.findings for report in reports) else 130 * reports[-1].interrupted)
+    if any(report.findings for report in reports):
+        raise typer.Exit(1)
+    if reports[-1].interrupted:
+        raise typer.Exit(_INTERRUPTED)
 
 
 @contextmanager
@@ -106,47 +117,40 @@ def _terminating_like_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-def _campaign(
-    console: "Console", target: "Target", subject: "str | Source", settings: dict[str, Any]
+def _run_with_progress(
+    printer: "Printer", target: "Target", subject: "str | Source", settings: dict[str, Any]
 ) -> "Report":
     """Prints each finding as soon as it is shrunk, over a progress bar."""
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-    from rich.text import Text
 
     from verify.fuzz.campaign import run_campaign
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    task, printed = bar.add_task(f"starting {target.name}", total=None), set()
+    bar = Progress(*columns, console=printer, transient=True, disable=not printer.is_terminal)
+    task, printed = bar.add_task(f"starting {target.name}", total=None), 0
 
     def show(report: "Report") -> None:
+        nonlocal printed
         done, total = report.position, report.planned
         if total is None and settings["seconds"]:
             done, total = int(report.seconds), settings["seconds"]
         label = f"{report.subject}: {report.examples:,} examples, {report.activity}"
         bar.update(task, description=label.ljust(48), completed=done, total=total)
-        for finding in report.findings:
-            if finding.folder and finding not in printed:
-                printed.add(finding)
-                console.print(Text.assemble(("FAILED  ", "bold red"), (finding.headline, "bold")))
-                for line in [*finding.explanation(), ""]:
-                    console.print(Text(f"        {line}".rstrip()))
+        for finding in report.findings[printed:]:
+            printer.verdict("FAILED", finding.headline, [*finding.explanation(), ""])
+            printed += 1
 
     with bar, _terminating_like_ctrl_c():
-        report = run_campaign(target, subject, progress=show, **settings)
-        show(report)
-    verdict = (
-        ("FAILED", "bold red")
-        if report.findings
-        else ("stopped", "yellow")
-        if report.interrupted
-        else ("ok", "green")
-    )
+        return run_campaign(target, subject, progress=show, **settings)
+
+
+def _print_summary(printer: "Printer", report: "Report") -> None:
+    verdict, notes = "ok", list(report.notes)
+    notes += [f"{count:,} skipped: {reason}" for reason, count in report.skips.most_common(3)]
+    if report.interrupted:
+        verdict = "stopped"
+        notes.append("Interrupted; --resume goes on from here.")
+    if report.findings:
+        verdict = "FAILED"
     where = f", on {report.versions['device']}" if "device" in report.versions else ""
-    console.print(
-        Text.assemble((verdict[0].ljust(8), verdict[1]), f"{report.summary} in {report.seconds:.0f} s{where}")
-    )
-    skips = [f"{count:,} skipped: {reason}" for reason, count in report.skips.most_common(3)]
-    for note in [*report.notes, *skips, *["Interrupted; --resume goes on from here."] * report.interrupted]:
-        console.print(Text(f"        {note}"))
-    return report
+    printer.verdict(verdict, f"{report.summary} in {report.seconds:.0f} s{where}", notes)

@@ -1,3 +1,5 @@
+"""warpbook hardware"""
+
 from pathlib import Path
 from typing import Annotated
 

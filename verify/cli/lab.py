@@ -1,3 +1,5 @@
+"""warpbook lab"""
+
 from pathlib import Path
 from typing import Annotated
 

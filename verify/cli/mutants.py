@@ -16,46 +16,36 @@ def mutants(
     ] = None,
 ) -> None:
     """Show that the default campaign kills plausible wrong kernels, and passes the real ones."""
-    from concurrent.futures import ThreadPoolExecutor
-    from functools import partial
-
-    from rich.console import Console
-    from rich.text import Text
-
-    from verify.fuzz.campaign import default_jobs, run_campaign
+    from verify.cli.printing import Printer
+    from verify.fuzz.asserting import until_a_finding
+    from verify.fuzz.campaign import default_jobs
     from verify.fuzz.targets.kernels import warm_up_device
     from verify.mutants.catalogue import select
-    from verify.mutants.hunting import hunt
+    from verify.mutants.hunting import hunting_all
 
     chosen, jobs = select(names or []), jobs or default_jobs()
-    changes = [f"# {mutant.name}: {mutant.mistake}\n{mutant.diff()}" for mutant in chosen]
+    changes = [mutant.described() for mutant in chosen]  # so that a stale one is refused before any runs
     if diff:
         print("\n\n".join(changes))
         return
     # On a GPU a race may go unseen, and a stray write may do harm.
     os.environ["WARPBOOK_DEVICE"] = "emulator"
     warm_up_device()
-    console, survivors, alarms = Console(soft_wrap=True, highlight=False), 0, 0
-    pool = ThreadPoolExecutor(jobs)
-    try:
-        with console.status("Hunting"):
-            for result in pool.map(partial(hunt, seed=seed, shrink=False), chosen):
-                mutant, finding = result.mutant, result.finding
-                verdict = ("killed  ", "green") if finding else ("SURVIVED", "bold red")
-                how = f'  "{finding.rule}" on {finding.case.call}' if finding else f"  {mutant.mistake}"
-                console.print(Text.assemble(verdict, f" {mutant.name:26} {result.examples:5,} examples{how}"))
-                survivors += finding is None
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    printer, kills, alarms = Printer(), 0, 0
+    with printer.status("Hunting"), hunting_all(chosen, jobs, seed) as hunts:
+        for hunt in hunts:
+            row = f"{hunt.mutant.name:26} {hunt.examples:5,} examples"
+            if finding := hunt.finding:
+                printer.verdict("killed", f'{row}  "{finding.rule}" on {finding.case.call}')
+                kills += 1
+            else:
+                printer.verdict("SURVIVED", f"{row}  {hunt.mutant.mistake}")
     for op in dict.fromkeys(mutant.op for mutant in chosen if real):
-        with console.status(f"The real {op} kernels"):
-            report = run_campaign("kernels", op, seed=seed, jobs=jobs)
-        if report.interrupted:
-            raise KeyboardInterrupt
-        console.print(Text(repr(report)))
+        with printer.status(f"The real {op} kernels"):
+            report = until_a_finding("kernels", op, seed=seed, jobs=jobs)
+        printer.print(repr(report))
         alarms += len(report.findings)
     checked = f"; {alarms or 'no'} alarms on the real kernels" if real else ""
-    console.print(
-        Text(f"{len(chosen) - survivors} of {len(chosen)} killed{checked}, on the emulator", "bold")
-    )
-    raise typer.Exit(1 if survivors or alarms else 0)
+    printer.print(f"{kills} of {len(chosen)} killed{checked}, on the emulator", style="bold")
+    if kills < len(chosen) or alarms:
+        raise typer.Exit(1)

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from verify.cli._options import DeviceOption
-from verify.cli._programs import Engine, FunctionOption, InputOption, SeedOption
+from verify.cli.options import DeviceOption, Engine, FunctionOption, InputOption, SeedOption
 
 
 class Freedom(StrEnum):
@@ -50,36 +49,37 @@ def run(
     from ptx.errors import NoKernelError
     from refimpl.ir import calls
     from refimpl.ir.errors import InputError
-    from verify import tensor_flags
     from verify.contracts import Freedoms, judge
     from verify.orders import find_breach_in
     from verify.sources import display_name, read_text
+    from verify.tensors.reading import read_tensors, read_types
+    from verify.tensors.writing import format_tensor, require_distinct_outputs, write_outputs
 
     where = current_device().name if engine is Engine.kernel else "the numpy reference"
     try:
         program = refimpl.parse(read_text(file), function)
         if plan:
-            print(ptx.plan(program, *tensor_flags.read_types(inputs, program.signature) if inputs else ()))
+            print(ptx.plan(program, *read_types(inputs or [], program.signature)))
             return
-        given = tensor_flags.read_tensors("--input", inputs or [], program.signature, seed)
+        given = read_tensors("--input", inputs or [], program.signature, seed)
         program, arrays = calls.bind_inputs(program, given)
     except InputError as error:
         raise InputError(f"{display_name(file)}: {error}") from None
     outputs, types = outputs or [], [result.type for result in program.results]
     if len(outputs) > len(types):
         raise InputError(f"the program has {len(types)} results, got {len(outputs)} of --output")
-    tensor_flags.require_distinct_outputs(outputs)
-    claimed = tensor_flags.read_tensors("--expected_output", expected, types) if expected else None
+    require_distinct_outputs(outputs)
+    claimed = read_tensors("--expected_output", expected, types) if expected else None
 
     try:
         results = (ptx.run if engine is Engine.kernel else refimpl.run)(program, *arrays)
     except NoKernelError as error:
         raise InputError(f"{error}; --engine reference runs this program") from None
-    tensor_flags.write_outputs(outputs, results)
+    write_outputs(outputs, results)
     print(f"ran on {where}")
     for number, (spec, result) in enumerate(zip(outputs + ["-"] * len(results), results, strict=False)):
         if spec == "-":
-            print(f"result[{number}]: {tensor_flags.format_tensor(result, most)}")
+            print(f"result[{number}]: {format_tensor(result, most)}")
         elif spec:
             print(f"result[{number}]: {types[number]} in {spec[1:]}")
 

@@ -1,5 +1,8 @@
 """Equality of arrays as bits, and the two ways in which it may be relaxed."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from refimpl.floats import as_unsigned, total_order_key, widen
@@ -14,9 +17,20 @@ def compare_arrays(
     """None if type and bits agree. With `any_nan` all NaNs are equal; floats may differ by `ulps` steps."""
     if violation := wrong_type(TensorType.of(expected), actual):
         return violation
-    return mismatch(
-        expected, actual, matches(expected, actual, any_nan, ulps), "tolerance" if ulps else "bits"
-    )
+    right = matches(expected, actual, any_nan, ulps)
+    return mismatch(expected, actual, right, "tolerance" if ulps else "bits")
+
+
+def compare_results(
+    expected: Sequence[Array], actual: Sequence[Array], *, any_nan: bool = False
+) -> Violation | None:
+    """`compare_arrays` for each result in turn."""
+    if len(actual) != len(expected):
+        return Violation("count", f"expected {len(expected)} results, got {len(actual)}")
+    for number, pair in enumerate(zip(expected, actual, strict=True)):
+        if violation := compare_arrays(*pair, any_nan=any_nan):
+            return replace(violation, result=number)
+    return None
 
 
 def wrong_type(expected: TensorType, actual: Array) -> Violation | None:
@@ -30,10 +44,8 @@ def mismatch(expected: Array, actual: Array, right: Array, rule: str) -> Violati
     if position is None:
         return None
     count = f"{right.size - np.count_nonzero(right):,} of {right.size:,} elements differ"
-    detail = (
-        f"expected {format_element(expected[position])}, got {format_element(actual[position])} ({count})"
-    )
-    return Violation(rule, detail, position)
+    wanted, got = format_element(expected[position]), format_element(actual[position])
+    return Violation(rule, f"expected {wanted}, got {got} ({count})", position)
 
 
 @np.errstate(invalid="ignore")

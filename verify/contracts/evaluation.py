@@ -80,10 +80,9 @@ class Evaluation:
             results = evaluate_op(step.op, [arrays[operand] for operand in step.op.operands], perturb)
             makes_nans = Leeway.NAN in leeway_after(step.op, [Leeway.NONE] * len(step.op.operands))[0]
             for result, array in zip(step.op.results, results, strict=True):
-                is_float = result.type.element.kind is Kind.FLOAT
-                arrays.setdefault(
-                    result, with_nan_sign(array, negative_nans) if makes_nans and is_float else array
-                )
+                if makes_nans and result.type.element.kind is Kind.FLOAT:
+                    array = with_nan_sign(array, negative_nans)
+                arrays.setdefault(result, array)
         return arrays[steps[-1]]
 
 

@@ -1,10 +1,11 @@
 """The examples of a campaign, in order. They follow from the subject, the claims and the seed alone."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 
 from refimpl.ir.errors import InputError
-from verify.fuzz.cases import PROGRAM, Call, Source
+from verify.fuzz.cases import Call, Source, op_of
 from verify.fuzz.choosing import Dealer
 from verify.fuzz.claims import Claims
 from verify.fuzz.drawing import PROGRAM_FORMS, draw_call
@@ -37,7 +38,7 @@ class Batches:
         self, target: Target, subject: str | Source, claims: Claims, seed: int, families: Sequence[str] | None
     ) -> None:
         self._target, self._subject, self._claims = target, subject, claims
-        op = PROGRAM if isinstance(subject, Source) else subject
+        op = op_of(subject)
         known = [one for one in FAMILIES[op] if target.is_ours or one.form not in PROGRAM_FORMS]
         if unknown := set(families or ()) - {one.name for one in known}:
             names = ", ".join(one.name for one in known)
@@ -51,17 +52,14 @@ class Batches:
 
     def between(self, start: int, stop: int | None) -> Iterator[Batch]:
         """The examples from `start` up to `stop`. It can be called once."""
-        batches: Iterable[Batch] = self.first_round
-        while True:
-            for batch in batches:
-                first = max(batch.start, start)
-                if stop is not None and first >= stop:
-                    return
-                if recipes := batch.recipes[
-                    first - batch.start : None if stop is None else stop - batch.start
-                ]:
-                    yield replace(batch, start=first, recipes=recipes)
-            batches = self._round()
+        later_rounds = chain.from_iterable(self._round() for _ in repeat(None))
+        for batch in chain(self.first_round, later_rounds):
+            first = max(batch.start, start)
+            if stop is not None and first >= stop:
+                return
+            end = batch.stop if stop is None else stop
+            if recipes := batch.recipes[first - batch.start : end - batch.start]:
+                yield replace(batch, start=first, recipes=recipes)
 
     def _round(self) -> Iterator[Batch]:
         for family in self._families:

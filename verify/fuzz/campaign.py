@@ -6,10 +6,8 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.metadata import PackageNotFoundError, version
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,7 +15,7 @@ from typing import Any
 from refimpl.ir.errors import InputError
 from verify.fuzz import reproducers
 from verify.fuzz.batches import Batch, Batches
-from verify.fuzz.cases import Case, Source
+from verify.fuzz.cases import Case, Source, op_of
 from verify.fuzz.claims import Claims
 from verify.fuzz.database import Memory
 from verify.fuzz.drawing import is_claimed
@@ -28,6 +26,7 @@ from verify.fuzz.shrinking import Shrinker
 from verify.fuzz.subjects import Subject, claims_for, only_subject
 from verify.fuzz.targets import Target, TargetLike, resolve
 from verify.fuzz.trials import Failure
+from verify.versions import installed_versions
 
 _ROUNDS = 2
 _QUEUED_A_JOB = 4
@@ -83,8 +82,8 @@ class _Campaign:
         self, target: Target, subject: str | Source, settings: Settings, claimed: dict[str, Any]
     ) -> None:
         self._target, self._settings = target, settings
-        name = "program" if isinstance(subject, Source) else subject
-        self._report = Report(target.name, name, settings.seed)
+        versions = installed_versions("warpbook", "numpy", "ml_dtypes") | {"platform": platform.platform()}
+        self._report = Report(target.name, op_of(subject), settings.seed, versions=versions)
         self._claims: Claims = claims_for(target, subject, claimed, self._report.notes)
         self._batches = Batches(target, subject, self._claims, settings.seed, settings.families)
         series = repr((settings.seed, settings.families, self._claims))
@@ -102,7 +101,7 @@ class _Campaign:
             with open_runner(
                 self._target, settings.timeout, settings.jobs, settings.scheduler, settings.device
             ) as runner:
-                report.versions = _our_versions() | runner.versions()
+                report.versions |= runner.versions()
                 try:
                     self._replay(runner)
                     self._explore(runner)
@@ -139,9 +138,8 @@ class _Campaign:
     def _explore(self, runner: Runner) -> None:
         settings, report = self._settings, self._report
         report.position = report.resumed_from = self._memory.position if settings.resume else 0
-        report.planned = settings.examples or (
-            None if settings.seconds else _ROUNDS * self._batches.first_round[-1].stop
-        )
+        has_budget = settings.examples or settings.seconds
+        report.planned = settings.examples if has_budget else _ROUNDS * self._batches.first_round[-1].stop
         if self._is_done:
             return
         for batch, result in self._results(runner):
@@ -188,9 +186,8 @@ class _Campaign:
         if settings.max_findings == 1:
             self._cancel()
         saved = saved or self._memory.remember(finding)
-        shrinker = Shrinker(
-            case, failure, self._claims, self._target.accepts, partial(runner.try_case, self._claims)
-        )
+        attempt = partial(runner.try_case, self._claims)
+        shrinker = Shrinker(case, failure, self._claims, self._target.accepts, attempt)
         try:
             if settings.shrink:
                 self._show(f"shrinking example {example:,}")
@@ -216,9 +213,8 @@ class _Campaign:
     def _gives_up(self) -> bool:
         for rule, most in COSTLY_RULES.items():
             if self._rules[rule] >= most:
-                self._report.notes.append(
-                    f'The campaign ended early, since {most} calls broke the rule "{rule}".'
-                )
+                cause = f'{most} calls broke the rule "{rule}"'
+                self._report.notes.append(f"The campaign ended early, since {cause}.")
                 return True
         return False
 
@@ -244,11 +240,3 @@ def _require_folder(path: Path) -> None:
     nearest = next(one for one in (path, *path.parents) if one.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"reproducers cannot be saved in {path}: {nearest} is no folder that can be written")
-
-
-def _our_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version(), "platform": platform.platform()}
-    for package in ("warpbook", "numpy", "ml_dtypes"):
-        with suppress(PackageNotFoundError):  # a bare checkout
-            versions[package] = version(package)
-    return versions

@@ -1,6 +1,6 @@
 """A Call is all that a compiler would see of a test, and a Case is a Call with data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,6 +11,7 @@ import refimpl
 from refimpl.ir import calls
 from refimpl.ir.program import Program
 from refimpl.ir.types import Array, Shape, TensorType
+from verify.fuzz.mlir import write_mlir
 
 OPS = ("compare", "sort", "top_k", "transpose", "subgroup_reduce")
 PROGRAM = "program"  # in place of an op: the call runs IR text
@@ -32,6 +33,7 @@ DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
     "subgroup_reduce": {"cluster_size": None, "cluster_stride": 1},
     PROGRAM: {},
 }
+OPTIONS = {op: (*required, *DEFAULT_OPTIONS[op]) for op, required in REQUIRED_OPTIONS.items()}
 LAYOUTS = ("dense", "column-major", "every other", "backwards", "offset")
 
 
@@ -48,6 +50,10 @@ class Source:
 
 
 _parsed = lru_cache(maxsize=32)(refimpl.parse)
+
+
+def op_of(subject: str | Source) -> str:
+    return PROGRAM if isinstance(subject, Source) else subject
 
 
 @dataclass(frozen=True)
@@ -86,28 +92,20 @@ class Call:
             return self.source.program.bind(self.types)
         if self.op == "sort":
             return calls.sort_program(self.types, **self.options)
-        if self.op == "compare":
-            return calls.compare_program(
-                self.types[0], self.types[1], self.option("direction"), self.option("compare_type")
-            )
-        program: Program = getattr(calls, f"{self.op}_program")(*self.types, **self.options)
-        return program
+        build: Callable[..., Program] = getattr(calls, f"{self.op}_program")
+        return build(*self.types, *map(self.option, OPTIONS[self.op]))
 
     @property
     def mlir(self) -> str:
         """A module whose @main is the call: StableHLO and CHLO, or the gpu dialect for subgroup_reduce."""
-        from verify.fuzz.mlir import write_mlir
-
         return self.source.text if self.source else write_mlir(self.program)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "program"}
 
     def __str__(self) -> str:
-        defaults = DEFAULT_OPTIONS[self.op]
-        given = [
-            f"{name}={value!r}" for name, value in self.options.items() if value != defaults.get(name, ...)
-        ]
+        defaults = DEFAULT_OPTIONS[self.op].items()
+        given = [f"{name}={value!r}" for name, value in self.options.items() if (name, value) not in defaults]
         notes = [] if self.layout == "dense" else [f"{self.layout} layout"]
         notes += [f"threshold {name} = {value}" for name, value in self.thresholds.items()]
         return ", ".join([f"{self.op}({', '.join([*map(str, self.types), *given])})", *notes])

@@ -31,6 +31,10 @@ class Chooser(ABC):
         """As `dealt`, with the first choices the first to be used."""
         return self.any(choices)
 
+    def shuffled(self, choices: Sequence[Choice]) -> tuple[Choice, ...]:
+        left = list(choices)
+        return tuple(left.pop(self.any(range(len(left)))) for _ in choices)
+
     def size(self, deck: str, span: Span, claimed: Sizes | None = None) -> int:
         """At an end of the span, next to a power of two, or anywhere; then moved to a claimed size."""
         allowed = range(span[0], span[1] + 1) if claimed is None else _near(claimed, span)

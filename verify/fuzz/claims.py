@@ -12,11 +12,11 @@ import numpy as np
 from refimpl.ir.errors import InputError
 from refimpl.ir.types import ELEMENT_TYPES, element_type
 from verify.contracts.verdicts import Freedoms
-from verify.fuzz.cases import DEFAULT_OPTIONS, OPS, REQUIRED_OPTIONS, Call
+from verify.fuzz.cases import OPS, OPTIONS, Call
 
 Sizes = Sequence[int]  # such as range(1, 1025), range(32, 4097, 32) or [64, 128]
 
-OPTION_NAMES = tuple(name for op in OPS for name in (*REQUIRED_OPTIONS[op], *DEFAULT_OPTIONS[op]))
+OPTION_NAMES = tuple(name for op in OPS for name in OPTIONS[op])
 _SIZES = ("ranks", "lengths", "rows", "operands")
 
 
@@ -45,9 +45,8 @@ class Claims:
         """Options go by their own names, one value may stand for a list of it, and types may be dtypes."""
         own = [one.name for one in fields(cls) if one.name != "options"]
         if unknown := given.keys() - {*own, *OPTION_NAMES}:
-            raise InputError(
-                f"there is no claim {min(unknown)!r}; there are {', '.join([*own, *OPTION_NAMES])}"
-            )
+            known = ", ".join([*own, *OPTION_NAMES])
+            raise InputError(f"there is no claim {min(unknown)!r}; there are {known}")
         options = {name: _option_values(name, given[name]) for name in given if name in OPTION_NAMES}
         return cls(options=options, **{name: _checked(name, given[name]) for name in given if name in own})
 
@@ -58,14 +57,13 @@ class Claims:
     def admits(self, call: Call) -> bool:
         shape, axis = call.shape, call.axis
         length = shape[axis] if shape else 1
-        known = (*REQUIRED_OPTIONS[call.op], *DEFAULT_OPTIONS[call.op])
         limited: list[tuple[Any, Sequence[Any] | None]] = [
             *((type.element.name, self.types) for type in call.types),
             (len(shape), self.ranks),
             (length, self.lengths),
             (math.prod(shape[:axis] + shape[axis + 1 :]), self.rows),
             (len(call.types), self.operands if call.op == "sort" else None),
-            *((call.option(name), self.options.get(name)) for name in known),
+            *((call.option(name), self.options.get(name)) for name in OPTIONS[call.op]),
         ]
         return (
             all(allowed is None or value in allowed for value, allowed in limited)
@@ -128,13 +126,14 @@ def _checked(name: str, given: Any) -> Any:
     if name in ("types", *_SIZES):
         if given is None:
             return None
-        return tuple(map(_type_name, _listed(name, given))) if name == "types" else _sizes(name, given)
+        return tuple(map(type_name, _listed(name, given))) if name == "types" else _sizes(name, given)
     if not isinstance(given, bool):
         raise InputError(f"the claim {name} must be true or false, got {given!r}")
     return given
 
 
-def _type_name(given: Any) -> str:
+def type_name(given: Any) -> str:
+    """Of a dtype, or of a string, which is one of MLIR's names: there i8 is a byte."""
     if not isinstance(given, str):
         try:
             return element_type(np.dtype(given)).name

@@ -41,9 +41,8 @@ class Memory:
 
     @property
     def position(self) -> int:
-        return max(
-            (int(entry) for entry in self._database.fetch(self._progress) if entry.isdigit()), default=0
-        )
+        entries = self._database.fetch(self._progress)
+        return max((int(entry) for entry in entries if entry.isdigit()), default=0)
 
     @position.setter
     def position(self, examples: int) -> None:

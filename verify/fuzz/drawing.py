@@ -7,21 +7,23 @@ from typing import Any
 
 from refimpl.ir import ops, scalar
 from refimpl.ir.errors import ProgramError
-from refimpl.ir.program import Program
 from refimpl.ir.types import DYNAMIC, ELEMENT_TYPES, ElementType, Kind, Shape, TensorType
 from verify.fuzz.cases import LAYOUTS, PROGRAM, Call, Case, Source
-from verify.fuzz.choosing import Chooser
+from verify.fuzz.choosing import Chooser, Dealer
 from verify.fuzz.claims import Claims
 from verify.fuzz.comparators import draw_comparator
 from verify.fuzz.families import Family
+from verify.fuzz.fusible import draw_fusible_program
 from verify.fuzz.mlir import write_mlir
 from verify.fuzz.recipes import within_claims
+from verify.inputs import with_open_sizes
 
 # These forms are programs rather than calls of an op, and only our own kernels are given them.
 PROGRAM_FORMS = ("fused", "multi_reduction")
 
 _TYPES = ("f32", *ELEMENT_TYPES, "f32")
 _RANKS = (2, 1, 2, 3)
+_TRANSPOSED_RANKS = {"many axes": (3, 4, 5, 6), "cells": (3,)}
 _TRIES = 100
 
 
@@ -36,12 +38,11 @@ def draw_call(
     draw = _Draw(choose, family, claims)
     for _ in range(_TRIES):
         try:
-            call = draw.program(subject) if isinstance(subject, Source) else getattr(draw, subject)()
-            if _is_valid(call, claims) and accepts(call):
-                drawn: Call = call
-                return drawn
+            call: Call = draw.program(subject) if isinstance(subject, Source) else getattr(draw, subject)()
         except _NoChoice:
             continue
+        if _is_valid(call, claims) and accepts(call):
+            return call
     return None
 
 
@@ -83,14 +84,12 @@ class _Draw:
     def sort(self) -> Call:
         shape, form = self._shape(), self.family.form
         counts = self.claims.operands or range(1, 5)
-        count = self.choose.dealt(
-            "operands", [n for n in (1, 2, 2, 3 - (form == "keys")) if n in counts] or counts[:3]
-        )
+        usual = (1, 2, 2, 2) if form == "keys" else (1, 2, 2, 3)
+        count = self.choose.dealt("operands", [n for n in usual if n in counts] or counts[:3])
         elements = [self._element(), *(self._payload() for _ in range(count - 1))]
         last = len(shape) - 1
-        dimension = self._option(
-            "dimension", [0] if form == "columns" else [-1, -1, last, self.choose.any(range(last + 1))]
-        )
+        dimensions = [0] if form == "columns" else [-1, -1, last, self.choose.any(range(last + 1))]
+        dimension = self._option("dimension", dimensions)
         if not -len(shape) <= dimension < len(shape):
             raise _NoChoice
         sides = list(shape[:-1])
@@ -113,7 +112,7 @@ class _Draw:
     def transpose(self) -> Call:
         form, choose = self.family.form, self.choose
         if form == "fused":
-            program = _fusible_program(choose.any(range(2**32)))
+            program = draw_fusible_program(Dealer(str(choose.any(range(2**32)))))
             return Call(PROGRAM, program.signature, source=Source(write_mlir(program)))
         if claimed := self.claims.options.get("permutation"):
             permutation = choose.dealt("permutation", claimed)
@@ -123,11 +122,8 @@ class _Draw:
             shape = (*batch, *self._shape(2))
             permutation = (0, 2, 1) if batch else (1, 0)
         else:
-            shape = self._shape(
-                self._rank({"many axes": (3, 4, 5, 6), "cells": (3,)}.get(form, (2, 3, 2, 1)))
-            )
-            left = list(range(len(shape)))[::-1]
-            permutation = tuple(left.pop(choose.any(range(len(left)))) for _ in shape)
+            shape = self._shape(self._rank(_TRANSPOSED_RANKS.get(form, (2, 3, 2, 1))))
+            permutation = choose.shuffled(range(len(shape))[::-1])
             if form == "cells" and len(shape) == 3:
                 permutation = (1, 0, 2)
         if form == "aligned plane" and self.claims.lengths is None and self.claims.rows is None:
@@ -136,10 +132,11 @@ class _Draw:
 
     def subgroup_reduce(self) -> Call:
         kind = self._option("kind", ("add", "add", *ops.REDUCTION_KINDS))
-        kinds = [Kind.FLOAT] * (kind not in ops.INTEGER_REDUCTIONS)
-        kinds += [Kind.SIGNED, Kind.BOOL] * (kind not in ops.FLOAT_REDUCTIONS)
-        if self.claims.types and kind not in ops.FLOAT_REDUCTIONS:  # MLIR's own integers here are signless
-            kinds.append(Kind.UNSIGNED)
+        kinds = [] if kind in ops.INTEGER_REDUCTIONS else [Kind.FLOAT]
+        if kind not in ops.FLOAT_REDUCTIONS:
+            kinds += [Kind.SIGNED, Kind.BOOL]
+            if self.claims.types:  # MLIR's own integers here are signless
+                kinds.append(Kind.UNSIGNED)
         element = self._element(lambda one: one.kind in kinds)
         rows = self.choose.size(f"{self.family.name} rows", self.family.rows, self.claims.rows)
         length = self.choose.size(f"{self.family.name} length", self.family.lengths)
@@ -147,16 +144,12 @@ class _Draw:
             types = TensorType((2, rows, length), element), TensorType((2, rows), element)
             return Call(PROGRAM, types, source=_multi_reduction(kind, rows, length, element))
         is_vector = self._rank([3 if length else 2]) == 3
-        lanes = self.choose.dealt(
-            "lanes", [n for n in (32, 32, 64) if n in (self.claims.lengths or [32])] or [32]
-        )
+        widths = [n for n in (32, 32, 64) if n in (self.claims.lengths or [32])]
+        lanes = self.choose.dealt("lanes", widths or [32])
         size = self._option("cluster_size", [None, None, None, 1, 2, 4, 8, 16, 32, lanes])
         strides = [stride for stride in (1, 1, 2, 4, 8, 16) if stride * (size or lanes) <= lanes]
-        options = {
-            "kind": kind,
-            "cluster_size": size,
-            "cluster_stride": self._option("cluster_stride", strides),
-        }
+        stride = self._option("cluster_stride", strides)
+        options = {"kind": kind, "cluster_size": size, "cluster_stride": stride}
         shape = (rows, lanes, max(length, 1)) if is_vector else (rows, lanes)
         return self._call("subgroup_reduce", [TensorType(shape, element)], options)
 
@@ -175,13 +168,11 @@ class _Draw:
                 "square": [min(length, round(2 ** (18 / max(type.rank, 1))))] * type.rank,
                 "any": [self.choose.any([rows, min(length, 513), 1, *fixed]) for _ in type.shape],
             }[guess]
-            pairs = zip(type.shape, sizes, strict=True)
-            return replace(type, shape=tuple(new if old == DYNAMIC else old for old, new in pairs))
+            return with_open_sizes(type, sizes)
 
         by_shape = {type.shape: filled(type).shape for type in signature}
-        return Call(
-            PROGRAM, tuple(replace(type, shape=by_shape[type.shape]) for type in signature), source=source
-        )
+        types = tuple(replace(type, shape=by_shape[type.shape]) for type in signature)
+        return Call(PROGRAM, types, source=source)
 
     def _call(self, op: str, types: Sequence[TensorType], options: dict[str, Any]) -> Call:
         layout = "dense"
@@ -210,7 +201,9 @@ class _Draw:
 
     def _comparator(self, elements: Sequence[ElementType]) -> Any:
         form = self.family.form
-        ready_made = [None, None, "numpy"] + ["lexicographic", "numpy-lexicographic"] * (form != "keys")
+        ready_made = [None, None, "numpy"]
+        if form != "keys":
+            ready_made += ["lexicographic", "numpy-lexicographic"]
         if "comparator" in self.claims.options or form == "keys":
             return self._option("comparator", ready_made)
         if form == "opaque":
@@ -251,28 +244,3 @@ def _multi_reduction(kind: str, rows: int, columns: int, element: ElementType) -
         f"  %0 = vector.multi_reduction <{kind}>, %tile, %start [1] : {tile} to {result}\n"
         f"  return %0 : {result}\n}}\n"
     )
-
-
-def _fusible_program(seed: int) -> Program:
-    from hypothesis import HealthCheck, Phase, given, settings
-    from hypothesis import seed as seeded
-
-    from verify.random_programs import fusible_programs
-
-    drawn = []
-
-    # The first example is always the simplest.
-    @seeded(seed)
-    @settings(
-        max_examples=2,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(fusible_programs())
-    def collect(program: Program) -> None:
-        drawn.append(program)
-
-    collect()
-    return drawn[-1]

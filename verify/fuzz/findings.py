@@ -6,15 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import refimpl
 from refimpl.ir.errors import ProgramError
-from refimpl.ir.printing import format_element
 from refimpl.ir.types import Array, TensorType
-from verify.contracts.equality import matches
 from verify.fuzz.cases import Case
 from verify.fuzz.claims import Claims
+from verify.fuzz.excerpts import Excerpt, as_html, as_text, excerpt
 from verify.fuzz.trials import Failure
 
 RULES = {
@@ -45,16 +42,6 @@ RULES = {
     "crash": "a target does not end its process",
     "hang": "a target answers in time",
 }
-_MOST_COLUMNS = 12
-
-
-@dataclass(frozen=True)
-class _Line:
-    """One array, or a stretch of one, with the elements that differ from the expected ones marked."""
-
-    label: str
-    cells: list[str]
-    marked: list[bool]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,19 +81,7 @@ class Finding:
 
     def explanation(self) -> list[str]:
         """The lines under the headline."""
-        lines = self._lines()
-        label_width = max((len(line.label) for line in lines), default=0)
-        columns = max((len(line.cells) for line in lines), default=0)
-        widths = [max(len(cell) for line in lines for cell in line.cells[n : n + 1]) for n in range(columns)]
-        table = []
-        for line in lines:
-            cells = [cell.rjust(width) for cell, width in zip(line.cells, widths, strict=False)]
-            table.append("  ".join([line.label.ljust(label_width), *cells]).rstrip())
-            if any(line.marked):
-                marks = [
-                    ("^" if mark else " ") * len(cell) for cell, mark in zip(cells, line.marked, strict=True)
-                ]
-                table.append("  ".join([" " * label_width, *marks]).rstrip())
+        table = as_text(self._excerpts())
         return [self._rule(), *self._what_happened().splitlines(), "", *table, *self._history()]
 
     def to_json(self) -> dict[str, Any]:
@@ -127,20 +102,11 @@ class Finding:
         return "\n".join([self.headline, *(f"  {line}".rstrip() for line in self.explanation())])
 
     def _repr_html_(self) -> str:
-        def row(line: _Line) -> str:
-            cells = (
-                f'<td style="color:#d62728;font-weight:bold"><u>{html.escape(cell)}</u></td>'
-                if mark
-                else f"<td>{html.escape(cell)}</td>"
-                for cell, mark in zip(line.cells, line.marked, strict=True)
-            )
-            return f'<tr><th style="text-align:left">{html.escape(line.label)}</th>{"".join(cells)}</tr>'
-
         return "\n".join(
             [
                 f"<p><b>{html.escape(self.headline)}</b><br>{html.escape(self._rule())}</p>",
                 f'<pre style="white-space:pre-wrap">{html.escape(self._what_happened())}</pre>',
-                f"<table>{''.join(map(row, self._lines()))}</table>",
+                as_html(self._excerpts()),
                 f"<p>{'<br>'.join(html.escape(line) for line in self._history() if line)}</p>",
             ]
         )
@@ -151,7 +117,8 @@ class Finding:
     def _what_happened(self) -> str:
         if not self.failure.position:
             return self.detail
-        return f"In {self._names()[1][self.failure.result]} at {list(self.failure.position)}: {self.detail}"
+        name = self._result_names()[self.failure.result]
+        return f"In {name} at {list(self.failure.position)}: {self.detail}"
 
     def _history(self) -> list[str]:
         lines = []
@@ -164,47 +131,28 @@ class Finding:
             lines.append(f"Saved in {self.folder}, which `warpbook check` replays.")
         return ["", *lines] if lines else []
 
-    def _names(self) -> tuple[list[str], list[str]]:
-        call = self.case.call
+    def _result_names(self) -> list[str]:
+        is_top_k = self.case.call.op == "top_k"
+        return ["values", "indices"] if is_top_k else _numbered("result", len(self.expected))
 
-        def numbered(name: str, count: int) -> list[str]:
-            return [name] if count == 1 else [f"{name} {number}" for number in range(count)]
+    def _excerpts(self) -> list[Excerpt]:
+        call, failure = self.case.call, self.failure
 
-        inputs = ["lhs", "rhs"] if call.op == "compare" else numbered("input", len(call.types))
-        results = (
-            ["values", "indices"] if call.op == "top_k" else numbered("result", len(call.program.results))
-        )
-        return inputs, results
+        def of_result(label: str, array: Array, expected: Array) -> Excerpt:
+            is_like_the_wrong_one = failure.position and array.shape == self.expected[failure.result].shape
+            return excerpt(label, array, expected, failure.position if is_like_the_wrong_one else ())
 
-    def _lines(self) -> list[_Line]:
-        inputs, results = self._names()
-        lines = [self._line(name, array, None) for name, array in zip(inputs, self.case.values, strict=True)]
-        for number, (name, expected) in enumerate(zip(results, self.expected, strict=True)):
-            lines.append(self._line(f"expected {name}", expected, expected))
+        inputs = ["lhs", "rhs"] if call.op == "compare" else _numbered("input", len(call.types))
+        rows = list(map(excerpt, inputs, self.case.values))
+        for number, (name, expected) in enumerate(zip(self._result_names(), self.expected, strict=True)):
+            rows.append(of_result(f"expected {name}", expected, expected))
             if number < len(self.actual) and _is_tensor(self.actual[number]):
-                lines.append(self._line(f"actual {name}", self.actual[number], expected))
-        return lines
+                rows.append(of_result(f"actual {name}", self.actual[number], expected))
+        return rows
 
-    def _line(self, name: str, array: Array, expected: Array | None) -> _Line:
-        """All of a small array. Of a large one, the stretch around the failure or the first non-zero."""
-        flat, sizes = array.reshape(-1), "x".join(map(str, array.shape))
-        wrong = np.zeros(flat.shape, bool)
-        if expected is not None and (expected.shape, expected.dtype) == (array.shape, array.dtype):
-            wrong = ~matches(expected.reshape(-1), flat)
-        if flat.size <= _MOST_COLUMNS:
-            label = name if array.ndim < 2 else f"{name} ({sizes})"
-            return _Line(label, list(map(format_element, flat)), wrong.tolist())
-        position = self.failure.position
-        if expected is not None and position and array.shape == self.expected[self.failure.result].shape:
-            centre = int(np.ravel_multi_index(position, array.shape))
-        else:
-            centre = int(np.argmax(flat.view(np.uint8) != 0)) // flat.itemsize
-        start = max(0, min(centre - _MOST_COLUMNS // 2, flat.size - _MOST_COLUMNS))
-        shown = slice(start, start + _MOST_COLUMNS)
-        where = [int(index) for index in np.unravel_index(start, array.shape)]
-        return _Line(
-            f"{name} ({sizes}) from {where}", list(map(format_element, flat[shown])), wrong[shown].tolist()
-        )
+
+def _numbered(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name} {number}" for number in range(count)]
 
 
 def _is_tensor(array: Array) -> bool:

@@ -16,7 +16,7 @@ Named = tuple[str, TensorType]
 
 def write_mlir(program: Program) -> str:
     last = program.results[0].op
-    if isinstance(last, ops.SubgroupReduce):
+    if isinstance(last, ops.SubgroupReduce) and isinstance(last.operands[0].op, ops.Argument):
         return _per_lane(last)
     writer = _Writer()
     named = {one.result: (f"%arg{number}", one.type) for number, one in enumerate(program.arguments)}
@@ -156,15 +156,12 @@ class _Writer:
             for number, (_, type) in enumerate(inputs)
             for side in "ab"
         ]
-        self.lines += [
-            f'{_names(results)} = "stablehlo.sort"({_names(inputs)}) ({{',
-            f"^bb0({_declared(pairs)}):",
-        ]
+        self.lines.append(f'{_names(results)} = "stablehlo.sort"({_names(inputs)}) ({{')
+        self.lines.append(f"^bb0({_declared(pairs)}):")
         start = len(self.lines)
         before, _ = self._expression(comparator, [*pairs, *captured], ())
-        self.lines[start:] = [
-            f"  {line}" for line in [*self.lines[start:], f"stablehlo.return {before} : tensor<i1>"]
-        ]
+        self.lines.append(f"stablehlo.return {before} : tensor<i1>")
+        self.lines[start:] = [f"  {line}" for line in self.lines[start:]]
         attributes = f"dimension = {axis} : i64, is_stable = {str(is_stable).lower()}"
         self.lines.append(f"}}) {{{attributes}}} : ({_types(inputs)}) -> ({_types(inputs)})")
         return results

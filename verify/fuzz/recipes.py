@@ -14,7 +14,7 @@ from verify.fuzz.cases import Call, Case
 from verify.fuzz.choosing import Chooser
 from verify.fuzz.claims import Claims
 from verify.fuzz.comparators import Comparator
-from verify.inputs import PATTERNS, generate, row_axes, special_values
+from verify.inputs import PATTERNS, generate, row_axes, special_values, without_nans
 
 SPECIALS = (
     *("any", "nans", "zeros", "subnormals", "ones", "extremes"),
@@ -100,12 +100,11 @@ def restricted(values: Array, claims: Claims) -> Array:
         return make_complex(restricted(values.real, claims), restricted(values.imag, claims))
     if kind is not Kind.FLOAT:
         return values
-    info, bits = ml_dtypes.finfo(values.dtype), as_unsigned(values)
-    largest, infinity, normal = as_unsigned(np.array([info.max, np.inf, info.smallest_normal], values.dtype))
-    sign, magnitude = bits & sign_bit(values), bits & (sign_bit(values) - 1)
     if not claims.nans:
-        has_infinity = np.isinf(np.array(np.inf).astype(values.dtype))
-        magnitude = np.minimum(magnitude, infinity if has_infinity else largest)
+        values = without_nans(values)
+    info, bits = ml_dtypes.finfo(values.dtype), as_unsigned(values)
+    largest, normal = as_unsigned(np.array([info.max, info.smallest_normal], values.dtype))
+    sign, magnitude = bits & sign_bit(values), bits & (sign_bit(values) - 1)
     if not claims.infinities:
         magnitude = np.where(np.isinf(magnitude.view(values.dtype)), largest, magnitude)
     if not claims.subnormals:

@@ -5,7 +5,7 @@ from pathlib import Path
 import refimpl
 from refimpl.ir.errors import InputError
 from verify.checking import Outcome, Verdict
-from verify.contracts import compare_arrays
+from verify.contracts.equality import compare_results
 from verify.fuzz import reproducers
 from verify.fuzz.cases import Call
 from verify.fuzz.findings import Finding
@@ -23,13 +23,10 @@ def reproducer_of(file: Path) -> Path | None:
 def replay(folder: Path, spec: str | None = None, *, runs_target: bool = True) -> Outcome:
     saved = reproducers.load(folder)
     case = saved.case
-    for number, pair in enumerate(
-        zip(saved.expected, refimpl.run(case.call.program, *case.values), strict=True)
-    ):
-        if violation := compare_arrays(*pair, any_nan=True):
-            return Outcome(
-                Verdict.FAILED, f"the reference does not give expected{number}.npy: {violation.detail}"
-            )
+    results = refimpl.run(case.call.program, *case.values)
+    if differs := compare_results(saved.expected, results, any_nan=True):
+        summary = f"the reference does not give expected{differs.result}.npy: {differs.detail}"
+        return Outcome(Verdict.FAILED, summary)
     if not runs_target:
         return Outcome(Verdict.OK, f"the reference gives the expected results of {case.call}")
 

@@ -4,7 +4,9 @@ import io
 import json
 import shlex
 import tempfile
+import textwrap
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
@@ -20,7 +22,8 @@ from verify.fuzz.claims import Claims
 from verify.fuzz.comparators import Comparator, Key
 from verify.fuzz.findings import Finding
 from verify.sources import read_text
-from verify.tensor_flags import npy_bytes, read_tensors
+from verify.tensors.reading import read_tensors
+from verify.tensors.writing import npy_bytes
 
 FORMAT = 1
 INDEX = "reproducer.json"
@@ -97,7 +100,7 @@ def unpack(packed: bytes) -> Reproducer:
     with tempfile.TemporaryDirectory() as folder:
         try:
             zipfile.ZipFile(io.BytesIO(packed)).extractall(folder)
-        except zipfile.BadZipFile as error:
+        except (zipfile.BadZipFile, zlib.error) as error:
             raise InputError(str(error)) from None
         return load(Path(folder))
 
@@ -126,9 +129,8 @@ def _files(finding: Finding, origin: Origin) -> dict[str, bytes]:
     }
     actual = [] if finding.rule in ("count", "type") else finding.actual
     for name, arrays in (("input", finding.case.values), ("expected", finding.expected), ("actual", actual)):
-        files |= {
-            f"{name}{number}.npy": npy_bytes(np.array(one, order="C")) for number, one in enumerate(arrays)
-        }
+        for number, array in enumerate(arrays):
+            files[f"{name}{number}.npy"] = npy_bytes(np.array(array, order="C"))
     return files
 
 
@@ -149,26 +151,21 @@ def _call(stored: dict[str, Any], folder: Path) -> Call:
     if "permutation" in options:
         options["permutation"] = tuple(options["permutation"])
     if isinstance(comparator := options.get("comparator"), dict):
-        options["comparator"] = Comparator(
-            tuple(Key(**key) for key in comparator["keys"]), comparator["spelling"]
-        )
+        keys = tuple(Key(**key) for key in comparator["keys"])
+        options["comparator"] = Comparator(keys, comparator["spelling"])
+    source = None
     if op == PROGRAM or comparator == PROGRAM_FILE:
         op, options, source = PROGRAM, {}, Source(read_text(folder / PROGRAM_FILE), stored["function"])
-    else:
-        source = None
     return Call(op, types, options, stored["layout"], source, dict(stored["thresholds"]))
 
 
 def _arrays(folder: Path, name: str, types: tuple[TensorType, ...]) -> tuple[Array, ...]:
-    return tuple(
-        read_tensors(name, [f"@{folder / f'{name}{number}.npy'}" for number in range(len(types))], types)
-    )
+    paths = [folder / f"{name}{number}.npy" for number in range(len(types))]
+    return tuple(read_tensors(name, [f"@{path}" for path in paths], types))
 
 
 def _readme(finding: Finding, name: str, origin: Origin) -> str:
-    explanation = "\n".join(
-        f"    {line}".rstrip() for line in repr(replace(finding, folder=None)).splitlines()
-    )
+    explanation = textwrap.indent(repr(replace(finding, folder=None)), "    ")
     found_by = f"It was found by:\n\n    {origin.command}\n\n" if origin.command else ""
     return (
         f"# {finding.case.call.op}: {finding.rule}\n\n{explanation}\n\n"

@@ -1,12 +1,10 @@
 """Sends cases to the target's processes: on this machine, or on the workers of a Dask scheduler."""
 
 import os
-import threading
-import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from operator import methodcaller
@@ -18,10 +16,11 @@ from refimpl.ir.errors import InputError
 from verify.fuzz.batches import Batch
 from verify.fuzz.cases import Case
 from verify.fuzz.claims import Claims
+from verify.fuzz.pools import Pool
 from verify.fuzz.recipes import make_case
-from verify.fuzz.sandbox import Died, Pool, Sandbox
 from verify.fuzz.targets import Target
 from verify.fuzz.trials import Failure, Outcome, Skipped, try_case
+from verify.sandbox import Died, Sandbox
 
 # Each of these costs a new process or a long wait. One ends its batch, and this many end the campaign.
 COSTLY_RULES = {"hang": 3, "budget": 3, "crash": 10}
@@ -37,27 +36,20 @@ class BatchResult:
 
 
 @dataclass(frozen=True)
-class _Setup:
-    campaign: str
-    pickled_target: bytes
-    environment: dict[str, str]
-    timeout: float
-
-
-@dataclass(frozen=True)
 class Runner:
     jobs: int
     _executor: Executor
-    _setup: _Setup
+    _pool: Pool
+    _timeout: float  # for one example
 
     def submit(self, claims: Claims, batch: Batch) -> Future[BatchResult]:
-        return self._executor.submit(_run_batch, self._setup, claims, batch)
+        return self._executor.submit(_run_batch, self._pool, self._timeout, claims, batch)
 
     def try_case(self, claims: Claims, case: Case) -> Outcome:
-        return self._executor.submit(_run_case, self._setup, claims, case).result()
+        return self._executor.submit(_run_case, self._pool, self._timeout, claims, case).result()
 
     def versions(self) -> dict[str, str]:
-        return self._executor.submit(_versions, self._setup).result()
+        return self._executor.submit(_versions, self._pool).result()
 
 
 @contextmanager
@@ -69,21 +61,17 @@ def open_runner(
     except Exception as error:
         raise InputError(f"{target.name} cannot be sent to a process of its own: {error}") from None
     device = device or os.environ.get("WARPBOOK_DEVICE")
-    environment = {"WARPBOOK_DEVICE": device} if device else {}
-    setup = _Setup(uuid.uuid4().hex, pickled, environment, timeout)
+    pool = Pool(pickled, {"WARPBOOK_DEVICE": device} if device else {})
     if scheduler is None:
-        executor = ThreadPoolExecutor(jobs)
-        try:
-            yield Runner(jobs, executor, setup)
-        finally:
-            _close_pool(setup)
-            executor.shutdown(cancel_futures=True)
+        with ThreadPoolExecutor(jobs) as executor, closing(pool):
+            yield Runner(jobs, executor, pool, timeout)
         return
     with _connect(scheduler) as client:
         try:
-            yield Runner(max(sum(client.nthreads().values()), 1), client.get_executor(pure=False), setup)
+            threads = sum(client.nthreads().values())
+            yield Runner(max(threads, 1), client.get_executor(pure=False), pool, timeout)
         finally:
-            client.run(_close_pool, setup)
+            client.run(pool.close)
 
 
 def _connect(scheduler: str) -> Any:
@@ -97,38 +85,22 @@ def _connect(scheduler: str) -> Any:
         raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
 
 
-# By campaign. They live wherever the functions below run, which under Dask is on each worker.
-_pools: dict[str, Pool] = {}
-_pools_lock = threading.Lock()
+def _versions(pool: Pool) -> dict[str, str]:
+    with pool.borrow() as sandbox:
+        return sandbox.run(methodcaller("versions"))
 
 
-def _pool(setup: _Setup) -> Pool:
-    with _pools_lock:
-        return _pools.setdefault(setup.campaign, Pool(setup.pickled_target, setup.environment))
+def _run_case(pool: Pool, timeout: float, claims: Claims, case: Case) -> Outcome:
+    with pool.borrow() as sandbox:
+        return _try_in(sandbox, timeout, claims, case)
 
 
-def _close_pool(setup: _Setup) -> None:
-    """It stays listed, so that a job which arrives late is refused and starts no process."""
-    _pool(setup).close()
-
-
-def _versions(setup: _Setup) -> dict[str, str]:
-    with _pool(setup).borrow() as sandbox:
-        versions: dict[str, str] = sandbox.run(methodcaller("versions"))
-        return versions
-
-
-def _run_case(setup: _Setup, claims: Claims, case: Case) -> Outcome:
-    with _pool(setup).borrow() as sandbox:
-        return _guarded(sandbox, partial(try_case, claims=claims, case=case), setup.timeout)
-
-
-def _run_batch(setup: _Setup, claims: Claims, batch: Batch) -> BatchResult:
+def _run_batch(pool: Pool, timeout: float, claims: Claims, batch: Batch) -> BatchResult:
     result = BatchResult()
-    with _pool(setup).borrow() as sandbox:
+    with pool.borrow() as sandbox:
         for recipe in batch.recipes:
             case = make_case(batch.call, recipe, claims)
-            outcome = _guarded(sandbox, partial(try_case, claims=claims, case=case), setup.timeout)
+            outcome = _try_in(sandbox, timeout, claims, case)
             result.examples += 1
             if isinstance(outcome, Skipped):
                 result.skipped[outcome.reason] += 1
@@ -140,11 +112,11 @@ def _run_batch(setup: _Setup, claims: Claims, batch: Batch) -> BatchResult:
     return result
 
 
-def _guarded(sandbox: Sandbox, job: Callable[[Target], Outcome], seconds: float) -> Outcome:
+def _try_in(sandbox: Sandbox, timeout: float, claims: Claims, case: Case) -> Outcome:
     try:
-        outcome = sandbox.run(job, seconds)
+        outcome = sandbox.run(partial(try_case, claims=claims, case=case), timeout)
     except Died as death:
-        return Failure(death.rule, death.detail)
+        return Failure(death.how, str(death))
     if isinstance(outcome, Failure) and outcome.spoils_process:
         sandbox.stop()
     return outcome

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from refimpl.ir.errors import InputError, ProgramError
-from verify.fuzz.cases import OPS, PROGRAM, Source
+from verify.fuzz.cases import OPS, PROGRAM, Source, op_of
 from verify.fuzz.choosing import Dealer
 from verify.fuzz.claims import Claims
 from verify.fuzz.drawing import draw_call
@@ -50,7 +50,7 @@ def only_subject(target: Target, subject: Subject | None) -> str | Source:
 def claims_for(target: Target, subject: str | Source, more: dict[str, Any], notes: list[str]) -> Claims:
     """The target's own, with `more` in their place, and without the NaNs that a program cannot order."""
     given = Claims.of(**more)
-    own = target.claims(PROGRAM if isinstance(subject, Source) else subject)
+    own = target.claims(op_of(subject))
     changed = {name: getattr(given, name) for name in more if name not in given.options}
     for name, values in given.options.items():
         if name in own.options and not all(value in own.options[name] for value in values):
@@ -62,12 +62,11 @@ def claims_for(target: Target, subject: str | Source, more: dict[str, Any], note
     if not subject.program.arguments:
         raise ProgramError("the program takes no inputs, so there is nothing to fuzz; try `warpbook check`")
     calls = (draw_call(Dealer(""), subject, family, claims, target.accepts) for family in FAMILIES[PROGRAM])
-    if call := next(filter(None, calls), None):
-        if not call.program.results:
-            raise ProgramError(
-                "the program has no results, so there is nothing to fuzz; try `warpbook check`"
-            )
-        if (breach := find_possible_breach(call.program)) and breach.involves_nan:
-            notes.append(f"warning: {breach}. Inputs are generated without NaN.")
-            return replace(claims, nans=False)
+    if (call := next(filter(None, calls), None)) is None:
+        return claims
+    if not call.program.results:
+        raise ProgramError("the program has no results, so there is nothing to fuzz; try `warpbook check`")
+    if (breach := find_possible_breach(call.program)) and breach.involves_nan:
+        notes.append(f"warning: {breach}. Inputs are generated without NaN.")
+        return replace(claims, nans=False)
     return claims

@@ -73,14 +73,8 @@ def _scheduled(seed: int) -> AbstractContextManager[object]:
 
 def _describe(error: BaseException) -> str:
     """The error, and the innermost line of the target's own that led to it."""
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = str(Path(__file__).parent)
-    theirs = [
-        one for one in frames if not one.filename.startswith(ours) and "site-packages" not in one.filename
-    ]
-    message = f"{type(error).__name__}: {error}"[:_LONGEST_DETAIL]
-    return (
-        f"{message}\n  at {theirs[-1].filename}:{theirs[-1].lineno}, in {theirs[-1].name}"
-        if theirs
-        else message
-    )
+    message, ours = f"{type(error).__name__}: {error}"[:_LONGEST_DETAIL], str(Path(__file__).parent)
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith(ours) and "site-packages" not in frame.filename:
+            return f"{message}\n  at {frame.filename}:{frame.lineno}, in {frame.name}"
+    return message

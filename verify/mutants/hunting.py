@@ -1,10 +1,15 @@
 """Sets the default campaign on mutants."""
 
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from verify import show
-from verify.fuzz.campaign import run_campaign
+from verify.fuzz.asserting import until_a_finding
 from verify.fuzz.findings import Finding
 from verify.mutants.catalogue import find
 from verify.mutants.mutant import Mutant, StaleMutant
@@ -24,9 +29,7 @@ class Hunt:
 
 def hunt(mutant: Mutant, **settings: Any) -> Hunt:
     """The keywords are those of `run_campaign`."""
-    report = run_campaign(MutantKernels(mutant), mutant.op, **{"max_findings": 1, **settings})
-    if report.interrupted:
-        raise KeyboardInterrupt
+    report = until_a_finding(MutantKernels(mutant), mutant.op, **settings)
     if not report.findings:
         return Hunt(mutant, None, report.examples)
     finding = report.findings[0]
@@ -35,10 +38,26 @@ def hunt(mutant: Mutant, **settings: Any) -> Hunt:
     return Hunt(mutant, finding, finding.example)
 
 
+@contextmanager
+def hunting_all(mutants: Sequence[Mutant], jobs: int, seed: int) -> Iterator[Iterator[Hunt]]:
+    """Gives the hunts in order, unshrunk. Leaving the block, as on Ctrl-C, ends those that are under way."""
+    has_left = threading.Event()
+
+    def stop_if_left(_report: object) -> None:
+        if has_left.is_set():
+            raise KeyboardInterrupt
+
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        yield pool.map(partial(hunt, seed=seed, shrink=False, progress=stop_if_left), mutants)
+    finally:
+        has_left.set()
+        pool.shutdown(cancel_futures=True)
+
+
 def diff(name: str) -> show.Listing:
     """What the mutant changes, for a notebook."""
-    mutant = find(name)
-    return show.code(f"# {mutant.mistake}\n{mutant.diff()}", "diff")
+    return show.code(find(name).described(), "diff")
 
 
 def catch(name: str, **settings: Any) -> Finding:

@@ -57,6 +57,9 @@ class Mutant(Rewriting):
                 changed[edit.file] = edit.apply(changed[edit.file])
         return changed
 
+    def described(self) -> str:
+        return f"# {self.name}: {self.mistake}\n{self.diff()}"
+
     def diff(self) -> str:
         """Raises StaleMutant unless every edit changes something."""
         before = {**packaged_sources(), MAIN_FILE: _generated_code(self.example) if self.example else ""}

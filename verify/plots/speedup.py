@@ -7,8 +7,9 @@ from functools import partial
 
 import plotly.graph_objects as go
 
+from ptx.emulator import Emulator
 from verify import plots
-from verify.bench.case import find_cases, op_names
+from verify.bench.cases import CASES, find_cases
 from verify.bench.results import TIME, CaseResult, Measurement, Report, committed_times
 from verify.bench.runner import reports
 from verify.bench.tables import number
@@ -25,14 +26,12 @@ def speedup(op: str | None = None, *cases: str) -> go.Figure:
 
 def speedup_report(op: str | None = None, *cases: str) -> Report:
     """The newest committed GPU results that have all these cases; failing that, the emulator's counts."""
-    chosen = find_cases(op, cases) if op or cases else [find_cases(name)[0] for name in op_names()]
+    chosen = find_cases(op, cases) if op or cases else [(name, each[0]) for name, each in CASES.items()]
     wanted = {(name, case.name) for name, case in chosen}
     for report in committed_times():
         found = [case for case in report.cases if (case.op, case.name) in wanted]
         if len(found) == len(wanted):
             return replace(report, cases=found)
-    from ptx.emulator import Emulator
-
     *_, counted = reports(chosen, Emulator())
     for case in counted.cases:
         if case.ours.status != "measured":

@@ -3,13 +3,15 @@
 import ctypes
 import shutil
 
+import cloudpickle
+import numpy as np
 import pytest
 
 import refimpl
 from ptx.emulator import Emulator
 from refimpl.ir.errors import InputError
-from verify.bench.case import find_cases
-from verify.bench.peers import CubPeer, TorchPeer, Workload, XlaPeer, same_results
+from verify.bench.cases import find_cases
+from verify.bench.peers import CubPeer, CupyPeer, TorchPeer, TritonPeer, XlaPeer, same_results
 from verify.bench.peers.native import shared_library
 from verify.bench.runner import reports
 
@@ -22,9 +24,7 @@ def peers_of(kind):
 
 
 def workload(case):
-    program = case.program(case.shape_for(timed=False))
-    arrays = case.inputs(program, "random")
-    return Workload(arrays, case.expected(program, arrays))
+    return case.workload(case.program(case.shape_for(timed=False)))
 
 
 def test_cases_are_found_by_name():
@@ -39,8 +39,14 @@ def test_cases_are_found_by_name():
 def test_a_shortcut_for_the_expected_results_agrees_with_the_reference():
     for _, case in find_cases("sort"):
         program = case.program((3, 500))
-        arrays = case.inputs(program, "mixed")
-        assert same_results(Workload(arrays, refimpl.run(program, *arrays)), case.expected(program, arrays))
+        work = case.workload(program, "mixed")
+        assert same_results(work, refimpl.run(program, *work.arrays))
+
+
+def test_every_case_can_be_sent_to_a_process():
+    for _, case in CASES:
+        sent = cloudpickle.loads(cloudpickle.dumps(case))
+        assert repr(sent.program(sent.shape)) == repr(case.program(case.shape))
 
 
 @pytest.mark.slow
@@ -55,6 +61,22 @@ def test_xla_peers_on_the_cpu(case, peer):
 @pytest.mark.parametrize(("case", "peer"), peers_of(TorchPeer))
 def test_torch_peers_on_the_cpu(case, peer):
     pytest.importorskip("torch")
+    assert callable(peer.checked_call(workload(case), "cpu"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("case", "peer"), peers_of(CupyPeer))
+def test_cupy_peers_with_numpy_in_its_place(case, peer):
+    assert callable(peer.checked_call(workload(case), np))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("case", "peer"), peers_of(TritonPeer))
+def test_triton_peers_on_the_emulator(case, peer):
+    triton = pytest.importorskip("triton")
+    from tests.verify.bench.triton_driver import EmulatorDriver
+
+    triton.runtime.driver.set_active(EmulatorDriver())
     assert callable(peer.checked_call(workload(case), "cpu"))
 
 

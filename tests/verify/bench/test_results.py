@@ -1,7 +1,6 @@
 """Stored results, their comparison and the command."""
 
 import json
-import sys
 from dataclasses import replace
 
 import pytest
@@ -11,9 +10,8 @@ import refimpl
 from ptx.manifest import export
 from refimpl.ir.errors import InputError
 from tests.verify.bench import toy
-from verify.bench import case as case_module
+from verify.bench.cases import find_cases
 from verify.bench.results import TIME, CaseResult, Measurement, Report
-from verify.cli import main
 from verify.sources import BUNDLED_PROGRAMS
 
 
@@ -33,21 +31,18 @@ def timed(device="A card", date="2026-01-01", **microseconds):
 
 
 @pytest.fixture
-def bench(monkeypatch, capsys):
+def bench(warpbook, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "160")
+
     def run(*arguments):
-        monkeypatch.setenv("COLUMNS", "160")
-        monkeypatch.setenv("WARPBOOK_DEVICE", "emulator")
-        monkeypatch.setattr(sys, "argv", ["warpbook", "bench", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        printed = capsys.readouterr()
-        return exit.value.code, " ".join((printed.out + printed.err).split())
+        status, out, err = warpbook("bench", "--device=emulator", *arguments)
+        return status, " ".join((out + err).split())
 
     return run
 
 
 def use_cases(monkeypatch, *cases):
-    monkeypatch.setattr(case_module, "find_cases", lambda *_: [("sort", case) for case in cases])
+    monkeypatch.setattr("verify.bench.cases.find_cases", lambda *_: [("sort", case) for case in cases])
 
 
 def test_the_command_prints_and_stores_counts(bench, monkeypatch, tmp_path):
@@ -55,7 +50,7 @@ def test_the_command_prints_and_stores_counts(bench, monkeypatch, tmp_path):
     status, printed = bench("-o", tmp_path / "a.json")
     assert status == 0
     assert "No time was measured" in printed and "2.00x" in printed
-    assert "broken [/b] failed: division by zero" in printed
+    assert "broken [/b] failed: ZeroDivisionError: division by zero" in printed
     stored = Report.load(tmp_path / "a.json")
     assert (stored.kind, stored.cases[0].speedup_over(stored.cases[0].measurements[1])) == ("counts", 2)
     assert {"date", "python", "numpy"} <= stored.environment.keys()
@@ -71,7 +66,7 @@ def test_the_plot_is_a_page_of_its_own(bench, monkeypatch, tmp_path):
 def test_a_wrong_kernel_is_status_1(bench, monkeypatch):
     use_cases(monkeypatch, toy.case(expected=lambda program, arrays: arrays))
     status, printed = bench()
-    assert status == 1 and "warpbook wrong" in printed
+    assert status == 1 and "warpbook wrong: result 0 at [0, 0] breaks" in printed
 
 
 def test_finished_cases_survive_an_interruption(bench, monkeypatch, tmp_path):
@@ -189,3 +184,13 @@ def test_an_exported_program_is_its_own_case(bench, tmp_path):
     assert bench("--peer", tmp_path / "mine" / "launch.toml", "-o", tmp_path / "a.json")[0] == 0
     (case,) = Report.load(tmp_path / "a.json").cases
     assert (case.shape, case.speedup_over(case.measurements[1])) == ([3, 32, 4], 1)
+
+
+def test_a_kernel_for_one_reduction_does_not_join_a_case_of_many(bench, tmp_path):
+    text = (BUNDLED_PROGRAMS / "subgroup-reduce-4xf16.mlir").read_text()
+    ((_, case),) = find_cases("subgroup-reduce", ["4xf16"])
+    export(
+        ptx.plan(refimpl.parse(text), *case.program(case.emulated_shape).signature), text, tmp_path / "mine"
+    )
+    assert bench("--case=4xf16", "--peer=mine/launch.toml", "-o", "a.json")[0] == 0
+    assert [each.op for each in Report.load(tmp_path / "a.json").cases] == ["program"]

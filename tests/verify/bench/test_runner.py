@@ -1,15 +1,17 @@
-import time
-from contextlib import closing
-from functools import partial
+import tempfile
 
+import cloudpickle
+import numpy as np
 import pytest
 
 import ptx
 from ptx.emulator import Emulator
+from refimpl.ir.types import ELEMENT_TYPES, TensorType
 from tests.verify.bench import toy
-from verify.bench.isolation import WorkerError, Workers
 from verify.bench.peers import DeviceCopy, PlanPeer
 from verify.bench.targets import AnyInput, AtMost, Speedup
+from verify.bench.workloads import Workload, same_results, shared_through_files
+from verify.contracts.equality import compare_results
 from verify.inputs import generate_inputs
 
 
@@ -20,7 +22,11 @@ def verdicts(report):
 def test_peers_are_checked_and_none_loses_the_run():
     report = toy.run(Emulator(), peers=[toy.BROKEN, toy.BACKWARDS, DeviceCopy(), toy.TWICE])
     ours, broken, backwards, twice = report.cases[0].measurements
-    assert (broken.status, broken.note, broken.figures) == ("failed", "division by zero", {})
+    assert (broken.status, broken.note, broken.figures) == (
+        "failed",
+        "ZeroDivisionError: division by zero",
+        {},
+    )
     assert (backwards.status, backwards.figures) == ("wrong", {})
     program = toy.program((1, 20))
     assert ours.figures["span"] == ptx.profile(program, *generate_inputs(program.signature, "random")).span
@@ -51,14 +57,26 @@ def test_thorough_tries_every_configuration_and_pattern():
 
 
 def test_a_smaller_size_is_stated():
-    assert (
-        toy.run(Emulator(), shape=(9000, 20), emulated_shape=(1, 20)).cases[0].title == "sort toy (at 1x20)"
-    )
+    (result,) = toy.run(Emulator(), shape=(9000, 20), emulated_shape=(1, 20)).cases
+    assert result.title == "sort toy (at 1x20)"
 
 
-def test_a_worker_that_hangs_is_replaced():
-    with closing(Workers(seconds_a_job=0.01)) as workers:
-        with pytest.raises(WorkerError, match=r"took over 0\.01 s"):
-            workers.run("one", partial(time.sleep, 600))
-        workers.seconds_a_job = 60
-        assert workers.run("one", lambda: 6 * 7) == 42
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 5)])
+def test_a_workload_reaches_a_process_as_files_and_they_are_removed(shape, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    arrays = generate_inputs([TensorType(shape, ELEMENT_TYPES[name]) for name in ("f8E5M2", "i1", "f64")])
+    with shared_through_files(Workload(arrays, [array.T for array in arrays])) as load:
+        work = cloudpickle.loads(cloudpickle.dumps(load))()
+        assert compare_results([*arrays, *(x.T for x in arrays)], [*work.arrays, *work.expected]) is None
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_only_indices_may_be_wider():
+    work = Workload((), [np.float32([1]), np.int32([7])])
+    assert same_results(work, [np.float32([1]), np.int64([7])])
+    for wrong in (
+        [np.float32([1]), np.int64([7 + 2**32])],
+        [np.float64([1]), np.int32([7])],
+        [np.float32([1])],
+    ):
+        assert not same_results(work, wrong)

@@ -3,8 +3,8 @@ import pytest
 
 import refimpl
 from ptx.emulator import Emulator
-from verify.bench.case import find_cases
-from verify.bench.peers import TorchPeer, Workload, same_results
+from verify.bench.cases import find_cases
+from verify.bench.peers import TorchPeer, same_results
 from verify.bench.runner import reports
 
 
@@ -24,15 +24,15 @@ def test_a_throughput_case_runs_every_round_and_touches_memory_once(name, shuffl
 def test_the_shortcut_for_the_expected_rounds_agrees_with_the_reference():
     ((_, case),) = find_cases("subgroup-reduce", ["4xf16"])
     program = case.program((21, 5))
-    arrays = case.inputs(program, "random")
-    assert same_results(Workload(arrays, refimpl.run(program, *arrays)), case.expected(program, arrays))
+    work = case.workload(program)
+    assert same_results(work, refimpl.run(program, *work.arrays))
 
 
 def test_a_library_matvec_may_round_differently_but_not_drop_a_column():
     for _, case in find_cases("subgroup-reduce", ["matvec"]):
         program = case.program(case.emulated_shape)
-        matrix, vector = arrays = case.inputs(program, "random")
-        work = Workload(arrays, case.expected(program, arrays))
+        work = case.workload(program)
+        matrix, vector = arrays = work.arrays
         agrees = next(peer for peer in case.peers if isinstance(peer, TorchPeer)).agrees
         assert agrees(work, refimpl.run(program, *arrays))
         largest = np.arange(len(vector)) == np.abs(vector).argmax()

@@ -20,7 +20,7 @@ def test_a_run_survives_its_peers():
     crashing, raising = toy.Crashing("crashing"), TorchPeer("raising", lambda torch, x: 1 / 0)
     report = toy.run(open_gpu(0), peers=[crashing, toy.BACKWARDS, raising, toy.TWICE])
     found = toy.by_name(report)
-    assert (found["crashing"].status, found["crashing"].note) == ("failed", "its process ended with status 7")
+    assert found["crashing"].status == "failed" and "ended with status 7" in found["crashing"].note
     assert (found["backwards"].status, found["backwards"].figures) == ("wrong", {})
     assert found["raising"].status in ("failed", "skipped")
     assert found["warpbook"].status == found["twice"].status == "measured"

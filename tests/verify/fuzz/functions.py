@@ -47,7 +47,7 @@ def top_k_hanging(x, k):
 
 
 def top_k_exiting(x, k):
-    print("giving up", flush=True)
+    print("giving up")
     os._exit(7)
 
 

@@ -2,8 +2,8 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 
-import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis.database import InMemoryExampleDatabase
@@ -20,7 +20,6 @@ from verify.fuzz.cases import OPS, Call, Case
 from verify.fuzz.claims import Claims
 from verify.fuzz.findings import Finding
 from verify.fuzz.targets import Target, resolve
-from verify.fuzz.targets.function import as_numpy
 from verify.fuzz.targets.kernels import Kernels
 from verify.fuzz.trials import try_case
 
@@ -108,6 +107,10 @@ def test_an_exit_is_a_finding_with_the_targets_last_words():
     assert finding.detail == "the process ended with status 7\n  giving up"
 
 
+def test_a_function_that_uses_no_kernel_names_no_device():
+    assert "device" not in verify.assert_correct(functions.right_top_k, examples=1).versions
+
+
 def test_unwritten_output_is_a_finding():
     finding = verify.find_bug(Idle(), "transpose", shrink=False, device="emulator")
     assert finding.rule == "undefined" and "no launch wrote" in finding.detail
@@ -151,14 +154,9 @@ def test_a_saved_failure_is_tried_first_until_it_is_fixed(tmp_path, monkeypatch)
     again = verify.find_bug(functions.top_k_until_fixed, database=database, seed=5)
     assert first.example > 0 and (again.example, again.case.call) == (0, first.case.call)
     (tmp_path / "fixed").touch()
-    assert (
-        verify.assert_correct(functions.top_k_until_fixed, database=database, examples=9, k=5).examples == 9
-    )
-    counts = [
-        verify.assert_correct(functions.top_k_until_fixed, database=database, examples=9).examples
-        for _ in "12"
-    ]
-    assert counts == [10, 9]
+    campaign = partial(verify.assert_correct, functions.top_k_until_fixed, database=database, examples=9)
+    # It is not claimed, then it is tried and passes, and then it is forgotten.
+    assert [campaign(k=5).examples, campaign().examples, campaign().examples] == [9, 10, 9]
 
 
 def test_an_interrupted_campaign_keeps_its_finding(tmp_path):
@@ -180,23 +178,6 @@ def test_keywords_go_only_to_a_function_that_takes_them():
     assert (claims.operands, dict(claims.options)) == ([2], {"dimension": (-1,), "comparator": (None,)})
     assert resolve(np.sort).claims("sort").operands == [1]
     assert resolve(refimpl.sort).claims("sort").options == {}
-
-
-def test_jax_and_cupy_results_keep_their_bits():
-    import jax.numpy as jnp
-
-    x = np.array([0x7FC1, 0x8000], np.uint16).view(ml_dtypes.bfloat16)
-    on_gpu = type("ndarray", (), {"__module__": "cupy", "get": lambda self: x})()
-    assert [(one.dtype, one.tobytes()) for one in map(as_numpy, [jnp.asarray(x), on_gpu])] == [
-        (x.dtype, x.tobytes())
-    ] * 2
-
-
-def test_torch_results_keep_their_bits():
-    torch = pytest.importorskip("torch")
-    for name in ("bfloat16", "float8_e4m3fn", "float32"):
-        result = as_numpy(torch.tensor([[1.0, -2.0]], requires_grad=True).to(getattr(torch, name)).T)
-        assert (result.dtype.name, result.tolist()) == (name, [[1], [-2]])
 
 
 def test_our_kernels_pass_with_moved_thresholds():

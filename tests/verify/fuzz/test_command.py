@@ -19,6 +19,17 @@ from verify.sources import BUNDLED_PROGRAMS
 FUNCTIONS = "tests.verify.fuzz.functions"
 COMPARE = "%c = stablehlo.compare GT, %a, %b, TOTALORDER : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xi1>"
 SORT = (BUNDLED_PROGRAMS / "sort-descending.mlir").read_text().replace("4x8000", "2x9")
+WITH_A_COMPARATOR = """
+import verify
+
+def greater(a, b):
+    return a > b
+
+@verify.claims(types="i32", comparator=greater)
+def sort(x, comparator=None):
+    import neighbour
+    return neighbour.sort(x, comparator=comparator)
+"""
 
 
 def target(name):
@@ -118,6 +129,25 @@ def test_a_file_in_another_folder_with_claims_on_the_command_line(warpbook, monk
         "fuzz", "sort", "--target", "lib/my_sort.py:f", "--examples", 99, *claims, "--json"
     )
     assert status == 0 and json.loads(out)["campaigns"][0]["examples"] == 99
+
+
+def test_a_file_may_claim_a_comparator_of_its_own_and_import_its_neighbours(warpbook, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("lib").mkdir()
+    Path("lib/neighbour.py").write_text("from refimpl import sort")
+    Path("lib/mine.py").write_text(WITH_A_COMPARATOR)
+    assert warpbook("fuzz", "--target=lib/mine.py:sort", "--examples=9", "--jobs=1").status == 0
+
+
+def test_a_file_is_not_taken_for_another_module_of_its_name(warpbook, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    statuses = []
+    for folder, function in [("new", "right_top_k"), ("old", "top_k_by_reversing"), ("new", "right_top_k")]:
+        Path(folder).mkdir(exist_ok=True)
+        Path(folder, "select.py").write_text(f"from {FUNCTIONS} import {function} as top_k\n")
+        budget = "--examples=24", "--jobs=1", "--no-shrink"
+        statuses.append(warpbook("fuzz", f"--target={folder}/select.py:top_k", *budget).status)
+    assert statuses == [0, 1, 0]
 
 
 @pytest.mark.parametrize(

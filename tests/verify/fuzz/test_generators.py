@@ -66,6 +66,16 @@ def test_a_round_has_every_type_and_layout(op):
     assert {call.layout for call in calls} == set(LAYOUTS)
 
 
+def test_fused_programs_follow_from_the_seed_and_are_not_trivial():
+    def texts(batches):
+        return [batch.call.mlir for batch in batches if batch.family == "fused"]
+
+    fused = texts(default_round("transpose"))
+    assert fused == texts(Batches(resolve("kernels"), "transpose", Claims(), 0, None).first_round)
+    for op in ("reshape", "broadcast_in_dim", "slice", "reverse", "select", "convert"):
+        assert any(f"stablehlo.{op}" in text for text in fused), op
+
+
 def test_our_reductions_get_both_widths_of_subgroup():
     calls = [batch.call for batch in default_round("subgroup_reduce") if not batch.call.source]
     assert {call.shape[1] for call in calls} == {32, 64}

@@ -59,15 +59,17 @@ def _xla(jax: Any, keys: Any, ids: Any) -> Sequence[Any]:
 
 
 def _cupy(cupy: Any, keys: Any, ids: Any) -> Sequence[Any]:
+    if len(keys) == 1:  # CuPy keeps its radix sort for arrays of one axis
+        order = cupy.argsort(keys[0], kind="stable")
+        return keys.take(order, axis=1), ids.take(order, axis=1)
     order = cupy.argsort(keys, axis=-1, kind="stable")
     return cupy.take_along_axis(keys, order, -1), cupy.take_along_axis(ids, order, -1)
 
 
 def _ascending(work: Workload, results: Sequence[Array]) -> bool:
     order = np.argsort(work.arrays[0], kind="stable")
-    return same_results(
-        Workload((), [np.take_along_axis(array, order, -1) for array in work.arrays]), results
-    )
+    ascending = [np.take_along_axis(array, order, -1) for array in work.arrays]
+    return same_results(Workload(work.arrays, ascending), results)
 
 
 def _triton(torch: Any, keys: Any, ids: Any) -> Sequence[Any]:
@@ -79,9 +81,8 @@ def _triton(torch: Any, keys: Any, ids: Any) -> Sequence[Any]:
 # Each list starts with the configuration of least span among those that do not spill registers. Spills are
 # not in the PTX, so a count would flatter them. The others suit a GPU better.
 def _block_radix(*configurations: tuple[int, int]) -> PlanPeer:
-    return PlanPeer(
-        "cub::BlockRadixSort", cub.block_sort, [{"threads": t, "bits": b} for t, b in configurations]
-    )
+    settings = [{"threads": threads, "bits": bits} for threads, bits in configurations]
+    return PlanPeer("cub::BlockRadixSort", cub.block_sort, settings)
 
 
 def _block_merge(*threads: int) -> PlanPeer:

@@ -22,8 +22,7 @@ from refimpl.ir import ops, scalar
 from refimpl.ir.program import Program
 from refimpl.ir.types import ELEMENT_TYPES, F32, Array, ElementType, Shape, TensorType
 from verify.bench.case import Case
-from verify.bench.peers import PlanPeer, TorchPeer, Workload, XlaPeer
-from verify.bench.peers.plans import without_launches
+from verify.bench.peers import PlanPeer, TorchPeer, Workload, XlaPeer, without_launches
 from verify.bench.targets import AtMost, Speedup, Target
 from verify.inputs import generate
 from verify.matvec import reference_matvec
@@ -117,9 +116,8 @@ def matvec_program(shape: Shape) -> Program:
     products = ops.Map((matrix.result, spread.result), scalar.apply("multiply", a, x))
     zeros = ops.Constant((), np.zeros(shape[:1], np.float32))
     sums = ops.MultiReduction((products.result, zeros.result), "add", (1,))
-    return Program(
-        (matrix, vector), ops.Map(sums.results, scalar.convert(scalar.parameter(0, F32), F16)).results
-    )
+    rounded = ops.Map(sums.results, scalar.convert(scalar.parameter(0, F32), F16))
+    return Program((matrix, vector), rounded.results)
 
 
 def _nearly(work: Workload, results: Sequence[Array]) -> bool:

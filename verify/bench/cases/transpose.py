@@ -92,10 +92,9 @@ def _case(
         *hand_written,
         TorchPeer("torch", partial(_torch, permutation)),
         XlaPeer("XLA", partial(_xla, permutation)),
+        CupyPeer("CuPy", partial(_cupy, permutation)),
         DeviceCopy(),
     ]
-    if element != "bf16":  # which CuPy does not have
-        peers.append(CupyPeer("CuPy", partial(_cupy, permutation)))
     return Case(
         name=f"{name} {element}",
         program=partial(transposing, element, permutation),

@@ -1,9 +1,10 @@
 """What our kernels are measured against. A PlanPeer runs on either device, and the others on a GPU."""
 
-from verify.bench.peers.base import GpuPeer, Peer, Workload, same_first_result, same_results
+from verify.bench.peers.base import GpuPeer, Peer
 from verify.bench.peers.libraries import CupyPeer, TorchPeer, TritonPeer, XlaPeer
 from verify.bench.peers.native import CubPeer, DeviceCopy
-from verify.bench.peers.plans import PlanPeer, compile_peer, one_launch
+from verify.bench.peers.plans import PlanPeer, compile_peer, one_launch, without_launches
+from verify.bench.workloads import Workload, same_first_result, same_results
 
 __all__ = [
     "CubPeer",
@@ -20,4 +21,5 @@ __all__ = [
     "one_launch",
     "same_first_result",
     "same_results",
+    "without_launches",
 ]

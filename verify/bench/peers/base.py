@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import ClassVar
 
-import numpy as np
-
 from refimpl.ir.types import Array
 from verify.bench.results import Role
 from verify.bench.timing import Figures, Stopwatch
+from verify.bench.workloads import Workload, first_difference, same_results
 
 
 class Absent(Exception):
@@ -18,31 +17,7 @@ class Absent(Exception):
 
 
 class WrongResult(Exception):
-    def __init__(self) -> None:
-        super().__init__("its results differ from the reference's")
-
-
-@dataclass(frozen=True)
-class Workload:
-    arrays: Sequence[Array]
-    expected: Sequence[Array]
-
-
-def same_results(work: Workload, results: Sequence[Array]) -> bool:
-    """Bit for bit, except that integers may be wider, as torch's indices are."""
-    return len(results) == len(work.expected) and all(map(_same, results, work.expected))
-
-
-def same_first_result(work: Workload, results: Sequence[Array]) -> bool:
-    """For a peer that may break ties in its own way."""
-    return _same(results[0], work.expected[0])
-
-
-def _same(result: Array, expected: Array) -> bool:
-    if result.dtype.kind in "iu" and expected.dtype.kind in "iu":
-        return np.array_equal(result, expected)
-    alike = (result.shape, result.dtype) == (expected.shape, expected.dtype)
-    return alike and result.tobytes() == expected.tobytes()
+    """The message says where the peer's results first differ from the reference's."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +28,7 @@ class Peer:
 
     def check(self, work: Workload, results: Sequence[Array]) -> None:
         if not self.agrees(work, results):
-            raise WrongResult
+            raise WrongResult(first_difference(work.expected, results) or "its results are not legal")
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.ir.types import Array
-from verify.bench.peers.base import Absent, GpuPeer, Workload, imported
+from verify.arrays import as_numpy, as_torch
+from verify.bench.peers.base import Absent, GpuPeer, imported
 from verify.bench.results import TIME
 from verify.bench.timing import EVENTS, GRAPH, SAMPLES, Figures, Stopwatch, Work, host_time_us, plain, summary
+from verify.bench.workloads import Workload
 
 
 @dataclass(frozen=True)
@@ -41,23 +42,12 @@ class TorchPeer(GpuPeer):
             return {**watch.measure(captured), "python_us": host_time_us(run, watch.wait)}, GRAPH
 
     def checked_call(self, work: Workload, device: str) -> Work:
-        torch = imported("torch")
-        run = partial(self.function, torch, *(_to_torch(torch, array, device) for array in work.arrays))
-        self.check(work, [_from_torch(torch, tensor) for tensor in run()])
+        run = partial(self.function, imported("torch"), *(as_torch(array, device) for array in work.arrays))
+        results = run()
+        if not all(tensor.is_contiguous() for tensor in results):
+            raise ValueError("it returned a view, so it has not done the work")
+        self.check(work, [as_numpy(tensor) for tensor in results])
         return run
-
-
-def _to_torch(torch: ModuleType, array: Array, device: str) -> Any:
-    # As bytes, since torch takes no bf16 or fp8 from numpy.
-    raw = torch.from_numpy(array.flatten().view(np.uint8))
-    return raw.to(device).view(getattr(torch, array.dtype.name)).reshape(array.shape)
-
-
-def _from_torch(torch: ModuleType, tensor: Any) -> Array:
-    if not tensor.is_contiguous():
-        raise ValueError("it returned a view, so it has not done the work")
-    raw = tensor.reshape(-1).view(torch.uint8).cpu().numpy()
-    return raw.view(str(tensor.dtype).removeprefix("torch.")).reshape(tuple(tensor.shape))
 
 
 @dataclass(frozen=True)
@@ -73,17 +63,21 @@ class TritonPeer(TorchPeer):
 
 @dataclass(frozen=True)
 class CupyPeer(GpuPeer):
-    """Timed without a graph, because CuPy's sorts synchronise."""
+    """Timed without a graph, because CuPy's allocator knows nothing of a capture. It needs CuPy 14."""
 
     function: Callable[..., Sequence[Any]]
     process = "cupy"
 
     def time(self, work: Workload, watch: Stopwatch) -> tuple[Figures, str]:
         cupy = imported("cupy")
-        with cupy.cuda.ExternalStream(watch.stream):
-            run = partial(self.function, cupy, *map(cupy.asarray, work.arrays))
-            self.check(work, [cupy.asnumpy(result) for result in run()])
+        with cupy.cuda.Stream.from_external(watch):
+            run = self.checked_call(work, cupy)
             return {**watch.measure(partial(plain, run)), "python_us": host_time_us(run, watch.wait)}, EVENTS
+
+    def checked_call(self, work: Workload, cupy: ModuleType) -> Work:
+        run = partial(self.function, cupy, *map(cupy.asarray, work.arrays))
+        self.check(work, [as_numpy(result) for result in run()])
+        return run
 
 
 @dataclass(frozen=True)
@@ -136,5 +130,5 @@ class XlaPeer(GpuPeer):
             with jax.enable_x64(wide):
                 return one_after_another([on_device] * count)
 
-        self.check(work, [np.asarray(result) for result in run(1)[0]])
+        self.check(work, [as_numpy(result) for result in run(1)[0]])
         return run

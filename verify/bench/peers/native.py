@@ -12,13 +12,16 @@ import numpy as np
 
 from ptx.cache import cached_file, digest
 from ptx.execution import host_memory, results_in
-from ptx.gpu.driver import allocation, call
+from ptx.gpu.driver import allocation
 from ptx.plans import Buffer, Plan, Role
 from refimpl.ir.types import TensorType
 from verify.bench import results
-from verify.bench.peers.base import Absent, GpuPeer, Workload
+from verify.bench.peers.base import Absent, GpuPeer
 from verify.bench.peers.plans import without_launches
 from verify.bench.timing import EVENTS, GRAPH, Figures, Stopwatch, plain
+from verify.bench.workloads import Workload
+
+_NOISE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,9 @@ class DeviceCopy(GpuPeer):
     def time(self, work: Workload, watch: Stopwatch) -> tuple[Figures, str]:
         nbytes = sum(array.nbytes for array in [*work.arrays, *work.expected]) // 2
         source, target = Buffer("source", nbytes, Role.INPUT), Buffer("target", nbytes, Role.SCRATCH)
-        noise = np.random.default_rng(0).integers(0, 256, nbytes, np.uint8)
+        noise = np.resize(np.random.default_rng(0).integers(0, 256, _NOISE_BYTES, np.uint8), nbytes)
         with watch.gpu.resident(Plan((source, target), ()), {source: noise}) as addresses:
-            copy = partial(
-                call, "cuMemcpyDtoDAsync", addresses[target], addresses[source], nbytes, watch.stream
-            )
+            copy = partial(watch.copy, addresses[target], addresses[source], nbytes)
             return watch.measure(partial(watch.captured, copy)), GRAPH
 
 

@@ -13,12 +13,13 @@ from ptx import linker
 from ptx.compiler import CompileError, compile_ptx, toolkit_include_options
 from ptx.devices import Device
 from ptx.execution import execute, host_memory, results_in
-from ptx.gpu.driver import allocation, call
+from ptx.gpu.driver import allocation
 from ptx.plans import Buffer, KernelArgument, Launch, Plan, Pointer, Role, Slot
 from refimpl.ir.program import Program
 from refimpl.ir.types import TensorType
-from verify.bench.peers.base import GpuPeer, Peer, Workload
+from verify.bench.peers.base import GpuPeer, Peer
 from verify.bench.timing import GRAPH, Figures, Stopwatch
+from verify.bench.workloads import Workload
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,11 @@ def one_launch(
     shared_bytes: int = 0,
 ) -> Plan:
     """The plan of a kernel that takes the program's inputs, then its results, then `scalars`."""
-    plan = without_launches(
-        [each.type for each in program.arguments], [each.type for each in program.results]
-    )
+    inputs, outputs = [each.type for each in program.arguments], [each.type for each in program.results]
+    plan = without_launches(inputs, outputs)
     arguments: tuple[KernelArgument, ...] = (*map(Pointer, plan.buffers), *scalars)
-    return replace(
-        plan, launches=(Launch(ptx, entry, (blocks, 1, 1), (threads, 1, 1), arguments, shared_bytes),)
-    )
+    launch = Launch(ptx, entry, (blocks, 1, 1), (threads, 1, 1), arguments, shared_bytes)
+    return replace(plan, launches=(launch,))
 
 
 @dataclass(frozen=True)
@@ -84,11 +83,11 @@ class Planned(GpuPeer):
             in_place = [buffer for buffer in self.plan.buffers if buffer.role is Role.INOUT and buffer.nbytes]
             originals = {buffer: stack.enter_context(allocation(buffer.nbytes)) for buffer in in_place}
             for buffer, original in originals.items():
-                call("cuMemcpyDtoDAsync", original, addresses[buffer], buffer.nbytes, watch.stream)
+                watch.copy(original, addresses[buffer], buffer.nbytes)
 
             def run() -> None:
                 for buffer, original in originals.items():
-                    call("cuMemcpyDtoDAsync", addresses[buffer], original, buffer.nbytes, watch.stream)
+                    watch.copy(addresses[buffer], original, buffer.nbytes)
                 gpu.enqueue(self.plan, addresses, watch.stream)
 
             def check() -> None:

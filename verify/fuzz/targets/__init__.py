@@ -1,12 +1,12 @@
 """The things that can be fuzzed, and how `--target` names them."""
 
-import importlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from refimpl.ir.errors import InputError
 from verify.fuzz.targets.base import Target, Unsupported
+from verify.fuzz.targets.function import PythonFunction
 
 __all__ = ["Target", "TargetLike", "Unsupported", "resolve"]
 
@@ -14,25 +14,38 @@ TargetLike = Target | str | Path | Callable[..., Any]
 
 
 def resolve(target: TargetLike) -> Target:
-    """Each module here has a `load`, which raises InputError if its target cannot be had."""
+    """Raises InputError if the target cannot be had.
+
+    Each kind is imported only when it is asked for, since a target's own process imports this module too.
+    """
     if isinstance(target, Target):
         return target
     if callable(target):
-        return _load("function", target)
-    spec = str(target)
-    if spec in ("kernels", "xla", "iree"):
-        return _load(spec)
-    if spec.endswith(".toml"):
-        return _load("manifest", Path(spec))
-    if spec.startswith("mutant:"):
-        return _load("mutant", spec.removeprefix("mutant:"))
-    if ":" in spec:
-        return _load("function", spec)
+        return PythonFunction(target)
+    match spec := str(target):
+        case "kernels":
+            from verify.fuzz.targets.kernels import Kernels
+
+            return Kernels()
+        case "xla":
+            from verify.fuzz.targets.xla import Xla
+
+            return Xla()
+        case "iree":
+            from verify.fuzz.targets.iree import Iree
+
+            return Iree()
+        case _ if spec.endswith(".toml"):
+            from verify.fuzz.targets.manifest import ManifestTarget
+
+            return ManifestTarget(Path(spec))
+        case _ if spec.startswith("mutant:"):
+            from verify.mutants.catalogue import find
+            from verify.mutants.target import MutantKernels
+
+            return MutantKernels(find(spec.removeprefix("mutant:")))
+        case _ if ":" in spec:
+            return PythonFunction.named(spec)
     raise InputError(
         f"a target is kernels, xla, iree, a launch.toml, module:function or file.py:function; got {spec!r}"
     )
-
-
-def _load(module: str, *arguments: Any) -> Target:
-    target: Target = importlib.import_module(f"{__name__}.{module}").load(*arguments)
-    return target

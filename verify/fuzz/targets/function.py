@@ -1,6 +1,5 @@
 """A Python function with the signature of the reference's, or as much of it as the function cares to take."""
 
-import importlib
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -9,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from refimpl.ir.errors import InputError
 from refimpl.ir.types import Array
+from verify.arrays import as_numpy, narrowed_indices
 from verify.fuzz.cases import DEFAULT_OPTIONS, OPS, PROGRAM, REQUIRED_OPTIONS, Case, Source
 from verify.fuzz.claims import Claims
 from verify.fuzz.targets.base import Target, Unsupported
+from verify.fuzz.targets.importing import import_function, spec_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,7 +41,7 @@ class PythonFunction(Target):
         self._imported = spec is not None
         self._folder = Path.cwd()
         self._device: str | None = None
-        self.spec = spec or _spec_of(function)
+        self.spec = spec or spec_of(function)
         self.name = spec or getattr(function, "__name__", None) or repr(function)
         self.ops = _ops_named_in(self.name.rpartition(":")[2])
         self._claims: Claims = getattr(function, "warpbook_claims", Claims())
@@ -50,6 +49,11 @@ class PythonFunction(Target):
             self._signature = inspect.signature(function)
         except ValueError:  # built in, as torch.topk is
             self._signature = inspect.signature(lambda *arguments: None)
+
+    @classmethod
+    def named(cls, spec: str) -> "PythonFunction":
+        with redirect_stdout(sys.stderr):  # which may be carrying JSON
+            return cls(import_function(spec, Path.cwd()), spec)
 
     def __getstate__(self) -> dict[str, Any]:
         """What a module holds need not be picklable, so a process of its own imports it again."""
@@ -88,7 +92,7 @@ class PythonFunction(Target):
 
     def prepare(self) -> None:
         if self._function is None:
-            self._function = _imported(self.name, self._folder)
+            self._function = import_function(self.name, self._folder)
         if "ptx" in sys.modules:  # nothing but the function has imported it yet
             from verify.fuzz.targets.kernels import warm_up_device
 
@@ -106,7 +110,7 @@ class PythonFunction(Target):
             return []
         results = [as_numpy(one) for one in (returned if isinstance(returned, tuple | list) else [returned])]
         if call.op == "top_k" and len(results) == 2:
-            results[1] = _narrowed(results[1])
+            results[1] = narrowed_indices(results[1])
         return results
 
     def versions(self) -> dict[str, str]:
@@ -119,66 +123,12 @@ class PythonFunction(Target):
         return any(one.name == name or one.kind is one.VAR_KEYWORD for one in parameters)
 
     def _fits(self, op: str, positional: int) -> bool:
+        keywords = {name: None for name in DEFAULT_OPTIONS[op] if self._takes(name)}
         try:
-            self._signature.bind(
-                *[None] * positional, **dict.fromkeys(filter(self._takes, DEFAULT_OPTIONS[op]))
-            )
+            self._signature.bind(*[None] * positional, **keywords)
         except TypeError:
             return False
         return True
-
-
-def load(target: str | Callable[..., Any]) -> Target:
-    if callable(target):
-        return PythonFunction(target)
-    with redirect_stdout(sys.stderr):  # which may be carrying JSON
-        return PythonFunction(_imported(target, Path.cwd()), target)
-
-
-def as_numpy(result: Any) -> Array:
-    """A numpy, JAX, torch or CuPy array, on any device, with its bits as they are."""
-    library = {kind.__module__.partition(".")[0] for kind in type(result).__mro__}
-    if "torch" in library:
-        name = str(result.dtype).removeprefix("torch.")
-        on_host = result.detach().cpu().contiguous()
-        if name.startswith(("bfloat", "float8")):  # numpy() refuses these
-            bits = getattr(sys.modules["torch"], f"int{8 * on_host.element_size()}")
-            return np.asarray(on_host.view(bits).numpy()).view(name)
-        return np.asarray(on_host.numpy())
-    return np.asarray(result.get() if "cupy" in library else result)
-
-
-def _narrowed(indices: Array) -> Array:
-    """numpy and torch count in int64."""
-    fits = indices.dtype.kind in "iu" and np.array_equal(indices.astype(np.int32), indices)
-    return indices.astype(np.int32) if fits else indices
-
-
-def _imported(spec: str, folder: Path) -> Callable[..., Any]:
-    module, _, name = spec.rpartition(":")
-    if module.endswith(".py"):
-        path = folder / module
-        if not path.is_file():
-            raise InputError(f"the target {spec} cannot be imported: there is no file {module}")
-        folder, module = path.parent, path.stem
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-    try:
-        found: Any = importlib.import_module(module)
-        for attribute in name.split("."):
-            found = getattr(found, attribute)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"the target {spec} cannot be imported: {type(error).__name__}: {error}") from None
-    if not callable(found):
-        raise InputError(f"the target {spec} is of type {type(found).__name__}, which cannot be called")
-    function: Callable[..., Any] = found
-    return function
-
-
-def _spec_of(function: Callable[..., Any]) -> str | None:
-    module, name = getattr(function, "__module__", "__main__"), getattr(function, "__name__", "")
-    is_found = module != "__main__" and getattr(sys.modules.get(module), name, None) is function
-    return f"{module}:{name}" if is_found else None
 
 
 def _ops_named_in(name: str) -> list[str]:

@@ -40,6 +40,10 @@ class Iree(Engine):
     name = "IREE"
     spec: str | None = "iree"
 
+    def __init__(self) -> None:
+        if not (find_spec("iree") and find_spec("iree.compiler") and find_spec("iree.runtime")):
+            raise InputError("IREE is not installed; pip install '.[iree]' in warpbook's clone")
+
     def prepare(self) -> None:
         _config()
 
@@ -61,12 +65,6 @@ class Iree(Engine):
     def versions(self) -> dict[str, str]:
         packages = {name: version(name) for name in ("iree-base-compiler", "iree-base-runtime")}
         return {**packages, "backend": "llvm-cpu", "flags": " ".join(FLAGS)}
-
-
-def load() -> Iree:
-    if not (find_spec("iree") and find_spec("iree.compiler") and find_spec("iree.runtime")):
-        raise InputError("IREE is not installed; pip install '.[iree]' in warpbook's clone")
-    return Iree()
 
 
 @cache

@@ -61,10 +61,6 @@ class Kernels(Target):
         return {"device": current_device().name, "NVRTC": nvrtc_version()}
 
 
-def load() -> Target:
-    return Kernels()
-
-
 def nvrtc_version() -> str:
     """As the PTX states it. Raises InputError where there is no compiler."""
     return re.findall(r"release [\d.]+, V([\d.]+)", compile_ptx(""))[0]

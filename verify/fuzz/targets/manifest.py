@@ -17,7 +17,7 @@ from refimpl.ir.errors import InputError, ProgramError
 from refimpl.ir.program import Program
 from refimpl.ir.scalar import DIRECTIONS
 from refimpl.ir.types import DYNAMIC, TensorType
-from verify.fuzz.cases import DEFAULT_OPTIONS, PROGRAM, REQUIRED_OPTIONS, Call, Case, Source
+from verify.fuzz.cases import DEFAULT_OPTIONS, OPTIONS, PROGRAM, REQUIRED_OPTIONS, Call, Case, Source
 from verify.fuzz.claims import OPTION_NAMES, Claims
 from verify.fuzz.mlir import write_mlir
 from verify.fuzz.targets.base import Target
@@ -51,8 +51,8 @@ class ManifestTarget(Target):
             self.source = Source(self.manifest.program_text, self.manifest.function)
             self._require_fitting(self.source)
         count = len(self.manifest.inputs)
-        if count != (wanted := _INPUTS.get(self._op, max(count, self._op == "sort"))):
-            raise (self._place / "inputs").error(f"{self._op} takes {wanted}, got {count}")
+        if count != _INPUTS.get(self._op, count) or (self._op == "sort" and not count):
+            raise (self._place / "inputs").error(f"{self._op} takes {_INPUTS.get(self._op, 1)}, got {count}")
         self._claims = self._read_claims()
 
     def claims(self, op: str) -> Claims:
@@ -109,7 +109,7 @@ class ManifestTarget(Target):
         for name in given:
             if name in _SAID_BY_INPUTS:
                 raise place.error(f"has no {name}: [inputs] lists the inputs, and they are row-major")
-            if name in OPTION_NAMES and name not in (*REQUIRED_OPTIONS[op], *DEFAULT_OPTIONS[op]):
+            if name in OPTION_NAMES and name not in OPTIONS[op]:
                 raise place.error(f"{op} has no option {name}")
             _require_option_values(place / name, name, given[name])
         for name in REQUIRED_OPTIONS[op]:
@@ -138,10 +138,6 @@ class ManifestTarget(Target):
             if all(DYNAMIC not in shape[:-1] for shape in shapes):
                 claims["rows"] = {math.prod(shape[:-1]) for shape in shapes}
         return claims
-
-
-def load(path: Path) -> ManifestTarget:
-    return ManifestTarget(path)
 
 
 def _require_option_values(place: Place, name: str, given: Any) -> None:

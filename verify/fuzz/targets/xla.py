@@ -36,10 +36,6 @@ class Xla(Engine):
         return {"jaxlib": version("jaxlib"), "backend": jax.default_backend()}
 
 
-def load() -> Xla:
-    return Xla()
-
-
 @lru_cache(maxsize=256)
 def _compiled(text: str) -> Any:
     """The executable, or why XLA refuses the program."""

@@ -9,8 +9,7 @@ import numpy as np
 from ptx.kernel import ceil_div
 from ptx.plans import Buffer, KernelArgument, Launch, Plan, Pointer, Role
 from refimpl.ir.program import Program
-from verify.bench.peers import compile_peer, one_launch
-from verify.bench.peers.plans import without_launches
+from verify.bench.peers import compile_peer, one_launch, without_launches
 
 DEVICE_SORTS = Path(__file__).with_name("cub_device.cu")
 _PARTITION_THREADS = 256

@@ -13,8 +13,7 @@ from ptx.kernel import ceil_div
 from ptx.ops.elementwise.planner import elementwise_launch
 from ptx.plans import Plan
 from refimpl.ir.program import Program
-from verify.bench.peers import one_launch
-from verify.bench.peers.plans import without_launches
+from verify.bench.peers import one_launch, without_launches
 
 
 def naive(program: Program) -> Plan:

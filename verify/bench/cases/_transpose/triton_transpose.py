@@ -1,27 +1,37 @@
 """A tile a block, which Triton turns through shared memory by itself. It tunes the tile for each shape."""
 
+from functools import partial
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 
-_TILES = [(32, 32), (64, 64), (128, 128), (1024, 4), (4, 1024), (256, 16), (16, 256)]
+
+def _extent(own: str, other: str, arguments: dict[str, Any]) -> int:
+    """A tile is SIDE by SIDE, or as long as it is narrow where the matrix is narrower than that."""
+    side = arguments["SIDE"]
+    across = min(triton.next_power_of_2(arguments[other]), side)
+    return min(triton.next_power_of_2(arguments[own]), side * side // across)
 
 
 @triton.autotune(
-    [triton.Config({"ROWS": r, "COLUMNS": c}, num_warps=warps) for r, c in _TILES for warps in (4, 8)],
+    [triton.Config({"SIDE": side}, num_warps=warps) for side in (32, 64, 128) for warps in (4, 8)],
     key=["rows", "columns"],
+)
+@triton.heuristics(
+    {"ROWS": partial(_extent, "rows", "columns"), "COLUMNS": partial(_extent, "columns", "rows")}
 )
 @triton.jit
 def _transpose(
-    x: Any,
-    bias: Any,
-    residual: Any,
-    out: Any,
-    rows: Any,
-    columns: Any,
+    x: tl.tensor,
+    bias: tl.tensor,
+    residual: tl.tensor,
+    out: tl.tensor,
+    rows: tl.tensor,
+    columns: tl.tensor,
     FUSED: tl.constexpr,
+    SIDE: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:

@@ -1,6 +1,5 @@
-"""Tensors on the command line, spelled as `iree-run-module` spells them, and in .npy files."""
+"""--input and --expected_output."""
 
-import io
 import math
 import re
 import tokenize
@@ -9,16 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ptx.cache import write_atomically
 from refimpl.floats import as_unsigned, round_to
 from refimpl.ir import calls
 from refimpl.ir.errors import InputError
 from refimpl.ir.limits import MAX_RUN_BYTES, describe_bytes
-from refimpl.ir.printing import format_element
 from refimpl.ir.types import ELEMENT_TYPES, Array, ElementType, Kind, TensorType
 from verify.inputs import PATTERNS, generate
+from verify.tensors import NAMELESS_IN_NPY
 
-_NAMELESS_IN_NPY = ("bf16", "f8E4M3FN", "f8E5M2")
 _TYPE_NAMES = {
     **ELEMENT_TYPES,
     **{f"si{bits}": ELEMENT_TYPES[f"i{bits}"] for bits in (8, 16, 32, 64)},
@@ -97,9 +94,9 @@ def _load_npy(path: Path, element: ElementType) -> Array:
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, TypeError, SyntaxError, OverflowError, tokenize.TokenError) as error:
-        hint = f"; save {element} as unsigned bits" if element.name in _NAMELESS_IN_NPY else ""
+        hint = f"; save {element} as unsigned bits" if element.name in NAMELESS_IN_NPY else ""
         raise InputError(f"this is not a .npy file that can be read ({error}){hint}") from None
-    if element.name in _NAMELESS_IN_NPY and array.dtype.kind in "uV" and array.itemsize == element.nbytes:
+    if element.name in NAMELESS_IN_NPY and array.dtype.kind in "uV" and array.itemsize == element.nbytes:
         return (calls.as_array(array) if array.dtype.kind == "u" else np.asarray(array)).view(element.dtype)
     return calls.as_array(array)
 
@@ -121,9 +118,8 @@ def _parse_elements(text: str, element: ElementType) -> Array:
         if parts.size % 2 and parts.size > 1:
             raise InputError("complex elements are pairs, as in (1, -2)")
         return (parts if parts.size != 1 else np.append(parts, np.zeros_like(parts))).view(element.dtype)
-    return np.array([_parse_bits(token, element) for token in tokens], f"u{element.nbytes}").view(
-        element.dtype
-    )
+    bits = [_parse_bits(token, element) for token in tokens]
+    return np.array(bits, f"u{element.nbytes}").view(element.dtype)
 
 
 @np.errstate(all="ignore")
@@ -142,58 +138,3 @@ def _parse_bits(token: str, element: ElementType) -> int:
     if not low <= value < high:
         raise InputError(f"{token} is out of range for {element}")
     return int(value % 2**element.bits)
-
-
-def format_tensor(array: Array, most: int) -> str:
-    """In the form that --input takes, unless it is cut short after `most` elements."""
-    texts = [format_element(value) for value in array.flat[:most]]
-    rest = " ..." if array.size > most else ""
-    if array.ndim < 2 or not texts:
-        return f"{TensorType.of(array)}={' '.join(texts)}{rest}"
-    rows = (
-        " ".join(texts[start : start + array.shape[-1]]) for start in range(0, len(texts), array.shape[-1])
-    )
-    return f"{TensorType.of(array)}=[{']['.join(rows)}{rest}]"
-
-
-def output_path(spec: str) -> Path | None:
-    """The file of an --output, which is known to be writable before any work is done. None for the others."""
-    if spec in ("", "-"):
-        return None
-    if spec[0] not in "@+" or len(spec) == 1:
-        raise InputError(f"--output={spec}: expected @file.npy, +file.npy, - to print, or nothing to discard")
-    path = Path(spec[1:]).expanduser().resolve()
-    if not path.parent.is_dir():
-        raise InputError(f"--output={spec}: the folder {path.parent} does not exist")
-    if path.exists() and not path.is_file():
-        raise InputError(f"--output={spec}: this is not a regular file")
-    return path
-
-
-def write_outputs(specs: Sequence[str], arrays: Sequence[Array]) -> None:
-    """`@` replaces a file and `+` appends to it. A name that ends in .bin gets raw bytes."""
-    contents: dict[Path, bytes] = {}
-    for spec, array in zip(specs, arrays, strict=False):
-        if (path := output_path(spec)) is None:
-            continue
-        if spec[0] == "+" and path not in contents and path.exists():
-            contents[path] = path.read_bytes()
-        contents[path] = contents.get(path, b"") + (
-            array.tobytes() if path.suffix == ".bin" else npy_bytes(array)
-        )
-    for path, data in contents.items():
-        write_atomically(path, data)
-
-
-def require_distinct_outputs(specs: Sequence[str]) -> None:
-    paths = [output_path(spec) for spec in specs]
-    for number, (spec, path) in enumerate(zip(specs, paths, strict=True)):
-        if spec.startswith("@") and path in paths[:number]:
-            raise InputError(f"--output={spec} would replace an earlier result; append with +{spec[1:]}")
-
-
-def npy_bytes(array: Array) -> bytes:
-    """.npy has no name for bf16 or fp8, so those go as unsigned bits."""
-    buffer = io.BytesIO()
-    np.save(buffer, as_unsigned(array) if TensorType.of(array).element.name in _NAMELESS_IN_NPY else array)
-    return buffer.getvalue()

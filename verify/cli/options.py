@@ -12,6 +12,11 @@ class DeviceName(StrEnum):
     emulator = "emulator"
 
 
+class Engine(StrEnum):
+    kernel = "kernel"
+    reference = "reference"
+
+
 def _choose_device(device: DeviceName | None) -> DeviceName | None:
     # Through the environment, so that worker processes make the same choice.
     if device is not None:
@@ -23,3 +28,12 @@ DeviceOption = Annotated[
     DeviceName | None,
     typer.Option(callback=_choose_device, help="Where kernels run. By default a GPU if there is one."),
 ]
+FunctionOption = Annotated[str | None, typer.Option(help="The function to use. By default main.")]
+InputOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input",
+        help="One for each argument: @x.npy, 4x8000xf32=0, '2x2xi32=1 2 3 4' or 4x100xf32=PATTERN.",
+    ),
+]
+SeedOption = Annotated[int, typer.Option(min=0, help="The seed of generated inputs.")]
