@@ -89,7 +89,7 @@ def top_k_program(type: TensorType, k: int, largest: bool = True) -> Program:
 
 
 def transpose_program(type: TensorType, permutation: Sequence[int]) -> Program:
-    if not isinstance(permutation, Sequence | np.ndarray):
+    if not isinstance(permutation, Sequence) and np.ndim(permutation) != 1:
         raise ProgramError(f"the permutation must be a sequence of axes, got {permutation!r}")
     axes = tuple(_integer("an axis of the permutation", axis) for axis in permutation)
     return _program(Transpose(_arguments([type]), axes))
@@ -99,6 +99,5 @@ def subgroup_reduce_program(
     type: TensorType, kind: str, cluster_size: int | None = None, cluster_stride: int = 1
 ) -> Program:
     size = None if cluster_size is None else _integer("cluster_size", cluster_size)
-    return _program(
-        SubgroupReduce(_arguments([type]), kind, size, _integer("cluster_stride", cluster_stride))
-    )
+    stride = _integer("cluster_stride", cluster_stride)
+    return _program(SubgroupReduce(_arguments([type]), kind, size, stride))

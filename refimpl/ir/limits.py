@@ -8,10 +8,11 @@ MAX_RANK = 32
 MAX_PLANNED_BYTES = 2**44  # one tensor in a program that is only printed or planned
 MAX_RUN_BYTES = 2**34  # one tensor in a program that is run
 
+_UNITS = {"TiB": 2**40, "GiB": 2**30, "MiB": 2**20, "KiB": 2**10}
+
 
 def describe_bytes(count: int) -> str:
-    unit, size = next((unit, size) for unit, size in _UNITS if count >= size or size == 1)
-    return f"{count / size:.4g} {unit}"
-
-
-_UNITS = [("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("bytes", 1)]
+    for unit, size in _UNITS.items():
+        if count >= size:
+            return f"{count / size:.4g} {unit}"
+    return f"{count} bytes"

@@ -1,6 +1,7 @@
 """Programs and expressions as text for people. Nothing reads it back."""
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from refimpl.ir import ops
-from refimpl.ir.graph import topological_order
 from refimpl.ir.scalar import Expr, nodes
 from refimpl.ir.types import Array, Kind, element_type
 
@@ -73,9 +73,9 @@ def format_program(program: "Program") -> str:
         return f"{header}  // bind it to input types to see its ops"
     names = {argument.result: argument.name for argument in program.arguments}
     taken = set(names.values())
-    fresh = (f"%{number}" for number in range(2**63) if f"%{number}" not in taken)
+    fresh = (f"%{number}" for number in itertools.count() if f"%{number}" not in taken)
     lines = []
-    for op in topological_order((v.op for v in program.roots), lambda op: [v.op for v in op.operands]):
+    for op in ops.ops_under(program.roots):
         if not isinstance(op, ops.Argument):
             names.update(zip(op.results, fresh, strict=False))
             lines += _format_op(op, [names[v] for v in op.results], [names[v] for v in op.operands])

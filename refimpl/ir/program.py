@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from refimpl.ir.errors import Location, ProgramError
-from refimpl.ir.graph import topological_order
 from refimpl.ir.limits import MAX_RUN_BYTES, describe_bytes
-from refimpl.ir.ops import Argument, Op, Value
+from refimpl.ir.ops import Argument, Op, Value, ops_under
 from refimpl.ir.printing import format_program
 from refimpl.ir.types import TensorType
 
@@ -99,9 +98,3 @@ class Program:
 
     def __repr__(self) -> str:
         return format_program(self)
-
-
-def ops_under(values: Sequence[Value]) -> tuple[Op, ...]:
-    """The ops that these values depend on, each after its operands."""
-    roots = [value.op for value in values]
-    return tuple(topological_order(roots, lambda op: [operand.op for operand in op.operands]))

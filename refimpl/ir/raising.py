@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from refimpl.ir import derived, ops, scalar
-from refimpl.ir.program import Program, ops_under
+from refimpl.ir.program import Program
 from refimpl.ir.types import I32, Kind
 
 
@@ -13,13 +13,13 @@ def raise_top_k(program: Program) -> Program:
     users: dict[ops.Op, list[ops.Op | None]] = defaultdict(list)
     for root in program.roots:
         users[root.op].append(None)
-    for op in ops_under(program.roots):
+    for op in ops.ops_under(program.roots):
         for operand in op.operands:
             users[operand.op].append(op)
 
     new: dict[ops.Value, ops.Value] = {}
     raised: set[ops.Op] = set()
-    for op in ops_under(program.roots):
+    for op in ops.ops_under(program.roots):
         operands = tuple(new[operand] for operand in op.operands)
         if isinstance(op, ops.Sort) and (k := _top_k_size(op, users[op])) is not None:
             raised.add(op)
@@ -46,9 +46,10 @@ def _top_k_size(sort: ops.Sort, users: Sequence[ops.Op | None]) -> int | None:
     a, b = scalar.parameter(0, type.element), scalar.parameter(1, type.element)
     if sort.comparator not in (derived.total_compare(a, b, "GT"), derived.total_compare(b, a, "LT")):
         return None
-    if len(payloads) > 1 or not all(
-        p.type.element == I32 and counts_along(p, sort.dimension) for p in payloads
-    ):
+    are_indices = [
+        payload.type.element == I32 and counts_along(payload, sort.dimension) for payload in payloads
+    ]
+    if are_indices not in ([], [True]):
         return None
     kept = {user.ranges if isinstance(user, ops.Slice) else None for user in users}
     ranges = kept.pop()

@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike
 from refimpl.ir import derived, scalar
 from refimpl.ir.errors import ProgramError
 from refimpl.ir.scalar import Expr, apply, compare, constant, select
-from refimpl.ir.types import ELEMENT_TYPES, I1, ElementType, Kind, element_type
+from refimpl.ir.types import I1, ElementType, Kind, element_type
+from refimpl.ir.ufuncs import UFUNCS, apply_ufunc, truth
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -44,17 +45,17 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(compare(lhs, rhs, direction, compare_type))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Traced":
-        # Stand-ins are immutable, so `x += y` drops its `out` and rebinds the name.
         if ufunc is np.power and method == "__call__" and isinstance(inputs[1], int) and 0 < inputs[1] <= 16:
             return Traced(reduce(partial(apply, "multiply"), [self.expression] * inputs[1]))
-        if ufunc not in _UFUNCS or method != "__call__" or options.keys() - {"out"}:
+        # Stand-ins are immutable, so `x += y` drops its `out` and rebinds the name.
+        if ufunc not in UFUNCS or method != "__call__" or options.keys() - {"out"}:
             raise ProgramError(f"a traced comparator cannot use numpy.{ufunc.__name__} in this way")
-        return Traced(_UFUNCS[ufunc](*_expressions(*inputs)))
+        return Traced(apply_ufunc(ufunc, _expressions(*inputs)))
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> "Traced":
         match function, arguments:
             case np.where, (condition, on_true, on_false):
-                return Traced(select(_truth(*_expressions(condition)), *_expressions(on_true, on_false)))
+                return Traced(select(truth(*_expressions(condition)), *_expressions(on_true, on_false)))
             case np.clip, (x, low, high):
                 return Traced(derived.clamp(*_expressions(low, x, high)))
             case np.real | np.imag, (x,):
@@ -107,87 +108,8 @@ def _expressions(*values: Any) -> list[Expr]:
 
 def _common_type(typed: Sequence[Any]) -> ElementType:
     dtypes = {item for item in typed if isinstance(item, np.dtype)}
+    others_are_python = all(isinstance(item, np.dtype) or type(item) in (int, float) for item in typed)
     # numpy widens ml_dtypes' floats when they meet a Python float, which it does not do to its own.
-    if len(dtypes) == 1 and all(
-        type(item) in (int, float) for item in typed if not isinstance(item, np.dtype)
-    ):
-        only = element_type(dtypes.pop())
-        if only.kind is Kind.FLOAT:
-            return only
+    if len(dtypes) == 1 and others_are_python and (only := element_type(*dtypes)).kind is Kind.FLOAT:
+        return only
     return element_type(np.result_type(*typed))
-
-
-def _truth(x: Expr) -> Expr:
-    return x if x.type == I1 else compare(x, constant(0, x.type), "NE")
-
-
-def _as_float(x: Expr) -> Expr:
-    return x if x.type.kind in (Kind.FLOAT, Kind.COMPLEX) else scalar.convert(x, ELEMENT_TYPES["f64"])
-
-
-def _float_op(op: str, *operands: Expr) -> Expr:
-    return apply(op, *map(_as_float, operands))
-
-
-def _logical(op: str, *operands: Expr) -> Expr:
-    return apply(op, *map(_truth, operands))
-
-
-def _rounded_down(a: Expr, b: Expr) -> Expr:
-    """Where Python's quotient is one below the truncated one."""
-    remainder, zero = apply("remainder", a, b), constant(0, a.type)
-    signs_differ = apply("xor", compare(remainder, zero, "LT"), compare(b, zero, "LT"))
-    return apply("and", _truth(remainder), signs_differ)
-
-
-def _modulo(a: Expr, b: Expr) -> Expr:
-    remainder = apply("remainder", a, b)
-    return select(_rounded_down(a, b), apply("add", remainder, b), remainder)
-
-
-def _floor_divide(a: Expr, b: Expr) -> Expr:
-    quotient = apply("divide", apply("subtract", a, apply("remainder", a, b)), b)
-    if a.type.kind is Kind.FLOAT:
-        quotient = apply("round_nearest_even", quotient)
-    return apply("subtract", quotient, scalar.convert(_rounded_down(a, b), a.type))
-
-
-def _right_shift(a: Expr, amount: Expr) -> Expr:
-    return apply("shift_right_arithmetic" if a.type.kind is Kind.SIGNED else "shift_right_logical", a, amount)
-
-
-_SAME_OP: dict[Any, str] = {
-    **{
-        np.add: "add",
-        np.subtract: "subtract",
-        np.multiply: "multiply",
-        np.negative: "negate",
-        np.sign: "sign",
-    },
-    **{np.bitwise_and: "and", np.bitwise_or: "or", np.bitwise_xor: "xor", np.invert: "not"},
-    **{np.left_shift: "shift_left", np.fmod: "remainder"},
-}
-_FLOAT_OP: dict[Any, str] = {
-    **{np.divide: "divide", np.exp: "exponential", np.log: "log", np.tanh: "tanh", np.sqrt: "sqrt"},
-    **{np.floor: "floor", np.ceil: "ceil", np.rint: "round_nearest_even"},
-}
-_LOGICAL_OP = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor", np.logical_not: "not"}
-_RELATIONS = (np.equal, np.not_equal, np.greater_equal, np.greater, np.less_equal, np.less)
-_UFUNCS: dict[Any, Callable[..., Expr]] = {
-    **{ufunc: partial(apply, op) for ufunc, op in _SAME_OP.items()},
-    **{ufunc: partial(_float_op, op) for ufunc, op in _FLOAT_OP.items()},
-    **{ufunc: partial(_logical, op) for ufunc, op in _LOGICAL_OP.items()},
-    **{u: partial(compare, direction=d) for u, d in zip(_RELATIONS, scalar.DIRECTIONS, strict=True)},
-    np.minimum: partial(derived.extreme, "minimum"),
-    np.maximum: partial(derived.extreme, "maximum"),
-    np.absolute: derived.absolute,
-    np.isnan: derived.is_nan,
-    np.isinf: derived.is_inf,
-    np.isfinite: derived.is_finite,
-    np.signbit: lambda x: derived.total_compare(x, constant(0, x.type), "LT"),
-    np.square: lambda x: apply("multiply", x, x),
-    np.positive: lambda x: x,
-    np.remainder: _modulo,
-    np.floor_divide: _floor_divide,
-    np.right_shift: _right_shift,
-}

@@ -8,9 +8,13 @@ import pytest
 
 import refimpl
 from refimpl.expressions import vectorize
+from refimpl.ir import scalar
 from refimpl.ir.comparators import comparator_expression
+from refimpl.ir.tracing import Traced
 from refimpl.ir.types import ELEMENT_TYPES, TensorType
-from verify.inputs import generate
+from refimpl.ir.ufuncs import UFUNCS
+from verify.contracts import compare_arrays
+from verify.inputs import generate, special_values
 
 X = np.float32([1, -3, 2])
 BLOCK = """^bb0(%a: tensor<f32>, %b: tensor<f32>):
@@ -62,6 +66,24 @@ def test_a_traced_function_means_what_it_means_on_arrays(name, function):
     assert np.array_equal(vectorize(comparator_expression(function, [ELEMENT_TYPES[name]]))(a, b), expected)
 
 
+@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
+def test_each_ufunc_gives_numpys_type_and_value(ufunc):
+    for element in map(ELEMENT_TYPES.get, ["i1", "i8", "ui8", "i16", "i64", "ui64", "f16", "f32", "f64"]):
+        values = np.concatenate([special_values(element), np.array([3, 7, -5, 2]).astype(element.dtype)])
+        arrays = [grid.ravel() for grid in np.meshgrid(values, values)][: ufunc.nin]
+        try:
+            with np.errstate(all="ignore"):
+                expected = ufunc(*arrays)
+        except TypeError:
+            continue
+        traced = ufunc(*(Traced(scalar.parameter(index, element)) for index in range(ufunc.nin)))
+        actual = vectorize(traced.expression)(*arrays)
+        if ufunc in (np.exp, np.log, np.tanh):
+            assert compare_arrays(expected, actual, any_nan=True, ulps=4) is None
+        else:
+            np.testing.assert_array_equal(actual, expected, strict=True)
+
+
 def test_a_function_is_traced_once_with_interleaved_arguments():
     seen = []
 
@@ -72,12 +94,8 @@ def test_a_function_is_traced_once_with_interleaved_arguments():
         return before
 
     keys = np.array([2, 1, 2, 1], ml_dtypes.bfloat16)
-    assert refimpl.sort(keys, np.arange(4), comparator=by_key_then_payload_descending)[1].tolist() == [
-        3,
-        1,
-        2,
-        0,
-    ]
+    _, order = refimpl.sort(keys, np.arange(4), comparator=by_key_then_payload_descending)
+    assert order.tolist() == [3, 1, 2, 0]
     assert seen == [(keys.dtype, np.int64)]
 
 

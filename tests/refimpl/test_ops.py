@@ -270,6 +270,7 @@ X, LANES = np.zeros((2, 3), np.float32), np.zeros((1, 32), np.float32)
         (lambda: refimpl.top_k(X + 0j, 1), "does not take complex"),
         (lambda: refimpl.transpose(X, (0, 0)), "name each of the 2 axes"),
         (lambda: refimpl.transpose(X, 1), "sequence of axes"),
+        (lambda: refimpl.transpose(X[0], np.array(0)), "sequence of axes"),
         (lambda: refimpl.subgroup_reduce(X, "add"), "32 or 64 lanes"),
         (lambda: refimpl.subgroup_reduce(LANES[0], "add"), "1-D vector"),
         (lambda: refimpl.subgroup_reduce(LANES, "sum"), "kind must be one of"),

@@ -59,9 +59,8 @@ def _program(module: Module, function: Function) -> Program:
     template = Template(signature, build)
     if not leading:
         return Program(tuple(declared), (), template=template)
-    return replace(
-        build(tuple(replace(type, shape=(1, *type.shape[1:])) for type in signature)), template=template
-    )
+    one_subgroup = tuple(replace(type, shape=(1, *type.shape[1:])) for type in signature)
+    return replace(build(one_subgroup), template=template)
 
 
 def _arguments(function: Function, leading: Shape) -> list[ops.Argument]:

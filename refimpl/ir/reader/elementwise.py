@@ -32,9 +32,20 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
 }
 # What stands around a reduction in the vector and gpu dialects.
 _ARITH = {
-    **{"addf": "add", "subf": "subtract", "mulf": "multiply", "divf": "divide", "negf": "negate"},
-    **{"minimumf": "minimum", "maximumf": "maximum", "extf": "convert", "truncf": "convert"},
-    **{"andi": "and", "ori": "or", "xori": "xor", "muli": "multiply", "select": "select"},
+    "addf": "add",
+    "subf": "subtract",
+    "mulf": "multiply",
+    "divf": "divide",
+    "negf": "negate",
+    "minimumf": "minimum",
+    "maximumf": "maximum",
+    "extf": "convert",
+    "truncf": "convert",
+    "andi": "and",
+    "ori": "or",
+    "xori": "xor",
+    "muli": "multiply",
+    "select": "select",
 }
 _TAKING_ATTRIBUTES = ("compare", "convert", "bitcast_convert")
 
@@ -55,16 +66,14 @@ def build_elementwise(op: Operation, name: str, operands: Sequence[ops.Value]) -
     if name == "compare":
         direction = attributes.keyword(attributes.required(op, "comparison_direction"))
         kind = attributes.keyword(op.attributes.get("compare_type", "NOTYPE"))
-        function = partial(scalar.compare, direction=direction, compare_type=_compare_type(kind))
+        function = partial(
+            scalar.compare, direction=direction, compare_type=None if kind == "NOTYPE" else kind
+        )
     elif name in _TAKING_ATTRIBUTES:
         function = partial(scalar.convert if name == "convert" else scalar.bitcast, type=target)
     else:
         function = _FUNCTIONS[name]
     return _map(op, function, *_broadcast_together(op, operands))
-
-
-def _compare_type(keyword: str) -> str | None:
-    return None if keyword == "NOTYPE" else keyword
 
 
 def _map(op: Operation, function: Callable[..., Expr], *operands: ops.Value) -> ops.Value:
@@ -91,12 +100,11 @@ def _broadcast_together(op: Operation, operands: Sequence[ops.Value]) -> list[op
         shape = tuple(next((s[a] for s in sizes if s.get(a, 1) != 1), 1) for a in range(rank))
     elif len({value.type.shape for value in operands if value.type.rank == rank}) > 1:
         raise op.error(f"{op.name} needs operands of one shape, got {[value.type for value in operands]}")
-    return [
-        value
-        if value.type.shape == shape
-        else ops.Broadcast((value,), shape, axes(value.type), location=op.location).result
-        for value in operands
-    ]
+
+    def spread(value: ops.Value) -> ops.Value:
+        return ops.Broadcast((value,), shape, axes(value.type), location=op.location).result
+
+    return [value if value.type.shape == shape else spread(value) for value in operands]
 
 
 def _bitcast_to_other_width(op: Operation, x: ops.Value, target: ElementType) -> ops.Value:

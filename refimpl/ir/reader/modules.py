@@ -57,9 +57,10 @@ def entry_names(module: Module) -> list[str]:
 def entry_function(module: Module, name: str | None) -> Function:
     known = ", ".join(f"@{name}" for name in module.functions) or "none"
     if name is not None:
-        if name.removeprefix("@") not in module.functions:
-            raise ProgramError(f"there is no function @{name.removeprefix('@')}; the functions are: {known}")
-        return module.functions[name.removeprefix("@")]
+        name = str(name).removeprefix("@")
+        if name not in module.functions:
+            raise ProgramError(f"there is no function @{name}; the functions are: {known}")
+        return module.functions[name]
     if module.fragment is not None:
         return module.fragment
     if not module.functions:

@@ -6,7 +6,6 @@ from refimpl.ir import ops, scalar
 from refimpl.ir.errors import ProgramError
 from refimpl.ir.graph import topological_order
 from refimpl.ir.printing import op_name
-from refimpl.ir.program import ops_under
 
 
 def collapse(result: ops.Value, arguments: Sequence[ops.Value]) -> tuple[scalar.Expr, list[ops.Value]]:
@@ -18,9 +17,7 @@ def collapse(result: ops.Value, arguments: Sequence[ops.Value]) -> tuple[scalar.
         if value in expressions:
             continue
         if not _is_scalar_code(op):
-            if any(
-                inner.result in arguments for inner in ops_under([value]) if isinstance(inner, ops.Argument)
-            ):
+            if not {argument.op for argument in arguments}.isdisjoint(ops.ops_under([value])):
                 raise ProgramError(f"a comparator holds scalar ops only, got {op_name(op)}", op.location)
             expressions[value] = scalar.parameter(len(arguments) + len(captured), value.type.element)
             captured.append(value if value.type.rank == 0 else ops.Reshape((value,), ()).result)

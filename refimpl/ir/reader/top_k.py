@@ -7,8 +7,18 @@ from refimpl.ir.reader import attributes
 from refimpl.ir.reader.syntax import Operation
 from refimpl.ir.types import DYNAMIC, I32
 
-_KEY_OPS = {"bitcast_convert", "constant", "compare", "select", "subtract", "xor", "and"}
-_KEY_OPS |= {"shift_right_arithmetic", "shift_right_logical"}
+# What XLA's key for total order is made of.
+_KEY_OPS = {
+    "bitcast_convert",
+    "constant",
+    "compare",
+    "select",
+    "subtract",
+    "xor",
+    "and",
+    "shift_right_arithmetic",
+    "shift_right_logical",
+}
 
 
 def is_composite_top_k(op: Operation) -> bool:

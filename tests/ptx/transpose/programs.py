@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from refimpl.ir import ops, scalar
-from refimpl.ir.program import Program, ops_under
+from refimpl.ir.program import Program
 from refimpl.ir.types import ELEMENT_TYPES
 from tests.ptx.transpose.support import tensor
 
@@ -61,4 +61,4 @@ def iota(shape, dimension, of="i32"):
 def returning(*results):
     """Its arguments come in the order of their first use."""
     values = tuple(result.value for result in results)
-    return Program(tuple(op for op in ops_under(values) if isinstance(op, ops.Argument)), values)
+    return Program(tuple(op for op in ops.ops_under(values) if isinstance(op, ops.Argument)), values)
