@@ -85,13 +85,10 @@ def run(program: Program, *arrays: Any) -> tuple[Any, ...]:
 def plan(program: Program, *inputs: Any) -> Plan:
     """The buffers and launches that `run` would use for row-major inputs, without running them.
 
-    A program with dynamic dimensions needs its inputs: anything with a `shape` and a `dtype` will do.
+    A program with dynamic dimensions needs its inputs: anything with a `shape` and a numpy `dtype` will do.
     """
     program = calls.as_program(program)
-    types = [
-        one if isinstance(one, TensorType) else TensorType(tuple(one.shape), element_type(one.dtype))
-        for one in inputs
-    ]
+    types = [_type_of(one) for one in inputs]
     return cached_plan(program.bind(types or [argument.type for argument in program.arguments]))
 
 
@@ -102,3 +99,10 @@ def profile(program: Program, *arrays: Any) -> Counters:
     _, counters = call(calls.as_program(program).bind, arrays, Emulator())
     assert counters is not None
     return counters
+
+
+def _type_of(value: Any) -> TensorType:
+    if isinstance(value, TensorType):
+        return value
+    described = value if hasattr(value, "dtype") else calls.as_array(value)
+    return TensorType(tuple(described.shape), element_type(described.dtype))

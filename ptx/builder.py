@@ -16,11 +16,13 @@ class PlanBuilder:
         self.buffers.append(Buffer(name, nbytes, role, contents))
         return self.buffers[-1]
 
-    def add(self, launch: Launch) -> None:
-        self.launches.append(launch)
+    def allocate_for_fusion(self, nbytes: int) -> Buffer:
+        return self.allocate(f"fusion{len(self.fusions)}", nbytes)
 
-    def record(self, fusion: Fusion) -> None:
-        self.fusions.append(fusion)
+    def add(self, launch: Launch, fusion: Fusion | None = None) -> None:
+        if fusion:
+            self.fusions.append(replace(fusion, launch=len(self.launches)))
+        self.launches.append(launch)
 
     def finish(self, arguments: Sequence[Slot], results: Sequence[Slot]) -> Plan:
         """Each result fills a scratch buffer of its own, which here becomes an output."""

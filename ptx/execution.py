@@ -14,8 +14,8 @@ from ptx.devices import Device, HostMemory, current_device
 from ptx.gpu import Gpu
 from ptx.gpu.libraries import home_of
 from ptx.gpu.resident import run_resident
+from ptx.lazy import Strides, memory_span
 from ptx.plan_cache import cached_plan
-from ptx.planner import Strides, span
 from ptx.plans import Plan, Role
 from refimpl.ir.calls import as_array
 from refimpl.ir.errors import InputError
@@ -113,7 +113,7 @@ def _memory(array: Array) -> tuple[Array, Strides]:
     """The stretch of memory that the array lies in, and its strides in elements."""
     type = TensorType.of(array)
     strides = tuple(stride // array.itemsize for stride in array.strides)
-    elements, _ = span(type, strides)
+    elements, _ = memory_span(type, strides)
     # Copying a thin slice together is cheaper than sending all that lies between its elements.
     if elements > 2 * array.size or any(stride % array.itemsize for stride in array.strides):
         return _memory(array.copy(order="K"))

@@ -15,6 +15,8 @@ from refimpl.ir import scalar
 from refimpl.ir.scalar import Expr
 from refimpl.ir.types import ELEMENT_TYPES, I32, ElementType, Shape, TensorType
 
+Strides = tuple[int, ...]  # in elements
+
 
 class NotAView(Exception):
     """Strides cannot express the step, so an operand has to be written to memory first."""
@@ -27,7 +29,7 @@ class View:
     buffer: Buffer | None
     element: ElementType
     offset: int
-    strides: tuple[int, ...]
+    strides: Strides
 
     @property
     def pointer(self) -> Pointer:
@@ -40,8 +42,16 @@ class View:
         return math.gcd(16 // self.element.nbytes, self.offset, *others)
 
 
-def row_major(shape: Shape) -> tuple[int, ...]:
+def row_major(shape: Shape) -> Strides:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def memory_span(type: TensorType, strides: Strides) -> tuple[int, int]:
+    """How many elements of memory a strided tensor lies within, and where in them its first element is."""
+    if type.size == 0:
+        return 0, 0
+    reaches = [(size - 1) * stride for size, stride in zip(type.shape, strides, strict=True)]
+    return 1 + sum(map(abs, reaches)), -sum(reach for reach in reaches if reach < 0)
 
 
 def common_refinement(*shapes: Shape) -> Shape:
@@ -85,7 +95,7 @@ class Lazy:
         ]
         parents = [next((pair for pair in coarse if pair[0] <= inner), None) for inner in row_major(extents)]
 
-        def strides(view: View) -> tuple[int, ...]:
+        def strides(view: View) -> Strides:
             return tuple(
                 view.strides[parent[1]] * (inner // parent[0]) if parent and extent > 1 else 0
                 for parent, inner, extent in zip(parents, row_major(extents), extents, strict=True)
@@ -195,7 +205,7 @@ class Lazy:
         return Lazy(shape, tuple(extents), views, self.body)
 
 
-def load(buffer: Buffer, type: TensorType, strides: tuple[int, ...] | None = None, offset: int = 0) -> Lazy:
+def load(buffer: Buffer, type: TensorType, strides: Strides | None = None, offset: int = 0) -> Lazy:
     view = View(buffer, type.element, offset, row_major(type.shape) if strides is None else strides)
     return Lazy(type.shape, type.shape, (view,), scalar.parameter(0, type.element))
 

@@ -7,7 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from ptx import tuning
-from ptx.planner import Strides, make_plan
+from ptx.lazy import Strides
+from ptx.planner import make_plan
 from ptx.plans import Plan
 from refimpl.ir.ops import Op, Value
 from refimpl.ir.program import Program
@@ -42,5 +43,6 @@ def _structure(program: Program) -> tuple[object, ...]:
 
 
 def _attributes(op: Op) -> Hashable:
-    values = (getattr(op, one.name) for one in fields(op) if one.name not in ("operands", "location"))
+    """The location is one, since a plan names the lines at which it cut a fusion."""
+    values = (getattr(op, one.name) for one in fields(op) if one.name != "operands")
     return tuple(value.tobytes() if isinstance(value, np.ndarray) else value for value in values)

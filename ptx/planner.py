@@ -5,24 +5,13 @@ from collections.abc import Sequence
 from ptx import fusion, lazy
 from ptx.builder import PlanBuilder
 from ptx.errors import NoKernelError
-from ptx.lazy import Lazy
+from ptx.lazy import Lazy, Strides
 from ptx.ops.sort.planner import lower_sort
 from ptx.ops.subgroup_reduce.planner import lower_reduction
 from ptx.ops.top_k.planner import lower_top_k
 from ptx.plans import Buffer, Plan, Pointer, Role, Slot
 from refimpl.ir import ops, scalar
 from refimpl.ir.program import Program
-from refimpl.ir.types import TensorType
-
-Strides = tuple[int, ...]
-
-
-def span(type: TensorType, strides: Strides) -> tuple[int, int]:
-    """How many elements of memory a strided tensor lies within, and where in them its first element is."""
-    if type.size == 0:
-        return 0, 0
-    reaches = [(size - 1) * stride for size, stride in zip(type.shape, strides, strict=True)]
-    return 1 + sum(map(abs, reaches)), -sum(reach for reach in reaches if reach < 0)
 
 
 def make_plan(program: Program, strides: Sequence[Strides] | None = None) -> Plan:
@@ -32,7 +21,7 @@ def make_plan(program: Program, strides: Sequence[Strides] | None = None) -> Pla
     arguments = []
     for index, argument in enumerate(program.arguments):
         layout = lazy.row_major(argument.type.shape) if strides is None else strides[index]
-        elements, first = span(argument.type, layout)
+        elements, first = lazy.memory_span(argument.type, layout)
         buffer = builder.allocate(f"input{index}", elements * argument.type.element.nbytes, Role.INPUT)
         arguments.append(Slot(argument.type, Pointer(buffer)))
         tensors[argument.result] = lazy.load(buffer, argument.type, layout, first)
@@ -46,15 +35,13 @@ def make_plan(program: Program, strides: Sequence[Strides] | None = None) -> Pla
                 if tensor is not None:
                     tensors[value] = fusion.share(builder, op, tensor, readers.get(value, 1))
 
-    filled: list[Buffer] = []
+    slots: list[Slot] = []
     for result in program.results:
-        empty = result.type.size == 0
-        filled.append(
-            builder.allocate("empty", 0) if empty else _own_buffer(builder, tensors[result], filled)
+        taken = [slot.at.buffer for slot in slots]
+        buffer = (
+            _own_buffer(builder, tensors[result], taken) if result.type.size else builder.allocate("empty", 0)
         )
-    slots = [
-        Slot(result.type, Pointer(buffer)) for result, buffer in zip(program.results, filled, strict=True)
-    ]
+        slots.append(Slot(result.type, Pointer(buffer)))
     return builder.finish(arguments, slots)
 
 
@@ -79,7 +66,7 @@ def _lower(
             return [lazy.load(buffer, op.types[0])]
         case ops.Iota():
             return [lazy.iota(op.type, op.dimension)]
-        case ops.Map() | ops.Reshape() | ops.Transpose() | ops.Broadcast() | ops.Slice() | ops.Reverse():
+        case _ if isinstance(op, ops.Map | ops.Layout):
             return [fusion.fuse(builder, op, operands)]
         case ops.Take() | ops.Concatenate():
             return [fusion.lower_indexing(builder, op, operands)]

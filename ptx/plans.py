@@ -66,13 +66,13 @@ class Slot:
 class Fusion:
     """What the fusion pass put into one launch, for people to read."""
 
-    launch: int  # its place among the plan's launches
     writes: Buffer
     type: TensorType
     method: str
     reads: tuple[tuple[Buffer, str], ...]  # each view's buffer, and how it is read
     computes: tuple[str, ...]
     cut: str = ""  # why this was written to memory rather than fused into its user
+    launch: int = 0  # its place among the plan's launches
 
     def describe(self) -> dict[str, str]:
         parts = {

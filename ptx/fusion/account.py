@@ -4,17 +4,26 @@ from collections import Counter
 
 from ptx.lazy import Lazy, View
 from ptx.ops.transpose.planner import transposed_views
-from ptx.plans import Buffer
+from ptx.plans import Buffer, Fusion
 from refimpl.ir import scalar
-from refimpl.ir.ops import Map, Op
+from refimpl.ir.ops import Op
+from refimpl.ir.printing import op_name
+from refimpl.ir.types import TensorType
 
 
 def name_of(op: Op) -> str:
-    name = op.body.op if isinstance(op, Map) else type(op).__name__.lower()
-    return f"the {name} on line {op.location.line}" if op.location else f"the {name}"
+    return f"the {op_name(op)} on line {op.location.line}" if op.location else f"the {op_name(op)}"
 
 
-def reads(tensor: Lazy) -> tuple[tuple[Buffer, str], ...]:
+def account_of(
+    tensor: Lazy, out: Buffer, type: TensorType, method: str, cut: str = "", table: View | None = None
+) -> Fusion:
+    """For the launch that writes a merged tensor, or the elements of `table` that it names, into `out`."""
+    by_index = [(table.pointer.buffer, "by index")] if table else []
+    return Fusion(out, type, method, (*by_index, *_reads(tensor)), _operations(tensor), cut)
+
+
+def _reads(tensor: Lazy) -> tuple[tuple[Buffer, str], ...]:
     """The buffer of each view of a merged tensor, and how the view lies against the result."""
     turned = transposed_views(tensor)
     return tuple(
@@ -24,7 +33,7 @@ def reads(tensor: Lazy) -> tuple[tuple[Buffer, str], ...]:
     )
 
 
-def operations(tensor: Lazy) -> tuple[str, ...]:
+def _operations(tensor: Lazy) -> tuple[str, ...]:
     counts = Counter(["iota" for view in tensor.views if view.buffer is None])
     counts.update(node.op for node in scalar.nodes(tensor.body) if node.operands)
     return tuple(name if count == 1 else f"{name} x{count}" for name, count in counts.items())

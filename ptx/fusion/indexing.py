@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from ptx import lazy
 from ptx.builder import PlanBuilder
-from ptx.fusion import account
+from ptx.fusion.account import account_of, name_of
 from ptx.fusion.writing import densify
 from ptx.lazy import Lazy
-from ptx.ops.elementwise.planner import Runs, elementwise_launch
+from ptx.ops.elementwise.planner import Placement, elementwise_launch
 from ptx.ops.transpose.planner import transposed_views
-from ptx.plans import Fusion, Pointer
+from ptx.plans import Pointer
 from refimpl.ir.ops import Concatenate, Take
 
 
@@ -27,23 +27,20 @@ def _unturned(builder: PlanBuilder, tensor: Lazy) -> Lazy:
 
 def _take(builder: PlanBuilder, op: Take, table: Lazy, positions: Lazy) -> Lazy:
     type, (view,) = op.result.type, table.views
-    buffer = builder.allocate(f"fusion{len(builder.fusions)}", type.nbytes)
-    reads = ((view.pointer.buffer, "by index"), *account.reads(positions))
-    method = account.name_of(op)
-    builder.record(Fusion(len(builder.launches), buffer, type, method, reads, account.operations(positions)))
-    builder.add(elementwise_launch(positions, Pointer(buffer), table=view))
+    buffer = builder.allocate_for_fusion(type.nbytes)
+    launch = elementwise_launch(positions, Pointer(buffer), table=view)
+    builder.add(launch, account_of(positions, buffer, type, name_of(op), table=view))
     return lazy.load(buffer, type)
 
 
 def _concatenate(builder: PlanBuilder, op: Concatenate, pieces: Sequence[Lazy]) -> Lazy:
     type = op.result.type
-    buffer = builder.allocate(f"fusion{len(builder.fusions)}", type.nbytes)
+    buffer = builder.allocate_for_fusion(type.nbytes)
     pitch, start = math.prod(type.shape[op.dimension :]), 0
     for number, piece in enumerate(pieces):
-        method = f"piece {number + 1} of {len(pieces)} of {account.name_of(op)}"
-        reads, operations = account.reads(piece), account.operations(piece)
-        builder.record(Fusion(len(builder.launches), buffer, type, method, reads, operations))
-        runs = Runs(start, math.prod(piece.shape[op.dimension :]), pitch)
-        builder.add(elementwise_launch(piece, Pointer(buffer), runs=runs))
-        start += runs.length
+        placement = Placement(start, math.prod(piece.shape[op.dimension :]), pitch)
+        launch = elementwise_launch(piece, Pointer(buffer), placement=placement)
+        method = f"piece {number + 1} of {len(pieces)} of {name_of(op)}"
+        builder.add(launch, account_of(piece, buffer, type, method))
+        start += placement.length
     return lazy.load(buffer, type)

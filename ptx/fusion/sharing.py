@@ -8,7 +8,7 @@ from ptx.fusion.account import name_of
 from ptx.fusion.costs import is_costly_to_repeat, is_costly_to_reread
 from ptx.fusion.writing import evaluate
 from ptx.lazy import Lazy
-from refimpl.ir.ops import Broadcast, Map, Op, Reshape, Reverse, Slice, Transpose, Value
+from refimpl.ir.ops import Layout, Map, Op, Slice, Value
 from refimpl.ir.program import Program
 
 _MOST_COUNTED = 16  # which keeps the count linear in the program's size
@@ -28,7 +28,7 @@ def count_readers(program: Program) -> dict[Value, int]:
             if len(kernels) > max(map(len, uses[result]), default=0):
                 readers[result] = len(kernels)
         if not isinstance(op, Slice):
-            fuses = isinstance(op, Map | Reshape | Transpose | Broadcast | Reverse)
+            fuses = isinstance(op, Map | Layout)
             for operand in op.operands:
                 uses[operand].append(kernels if fuses else {op})
     return readers

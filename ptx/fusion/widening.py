@@ -7,10 +7,8 @@ from refimpl.ir import scalar
 from refimpl.ir.scalar import Expr
 from refimpl.ir.types import ELEMENT_TYPES, ElementType, Kind
 
-_BY_BYTES = {
-    element.nbytes: element
-    for element in map(ELEMENT_TYPES.__getitem__, ["ui8", "ui16", "ui32", "ui64", "complex<f64>"])
-}
+_WORDS = [ELEMENT_TYPES[name] for name in ("ui8", "ui16", "ui32", "ui64", "complex<f64>")]
+_BY_BYTES = {word.nbytes: word for word in _WORDS}
 
 
 def widen_cells(tensor: Lazy) -> Lazy:

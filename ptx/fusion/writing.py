@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from ptx import lazy
 from ptx.builder import PlanBuilder
-from ptx.fusion import account
+from ptx.fusion.account import account_of
 from ptx.fusion.cutting import find_cut
 from ptx.fusion.widening import join_neighbours, widen_cells
 from ptx.lazy import Lazy
 from ptx.ops.elementwise.planner import elementwise_launch
 from ptx.ops.transpose.planner import choose_tiling
-from ptx.plans import Fusion, Pointer
+from ptx.plans import Pointer
 from refimpl.ir import scalar
 from refimpl.ir.scalar import Expr
 
@@ -27,21 +27,10 @@ def materialize(builder: PlanBuilder, tensor: Lazy, cut: str = "") -> Lazy:
         fused = _with_part_stored(builder, fused, *found)
     fused = widen_cells(fused)
 
-    buffer = builder.allocate(f"fusion{len(builder.fusions)}", tensor.type.nbytes)
+    buffer = builder.allocate_for_fusion(tensor.type.nbytes)
     tiling = choose_tiling(fused, buffer)
-    method = str(tiling or "untiled")
-    builder.record(
-        Fusion(
-            len(builder.launches),
-            buffer,
-            tensor.type,
-            method,
-            account.reads(fused),
-            account.operations(fused),
-            cut,
-        )
-    )
-    builder.add(tiling.launch() if tiling else elementwise_launch(fused, Pointer(buffer)))
+    launch = tiling.launch() if tiling else elementwise_launch(fused, Pointer(buffer))
+    builder.add(launch, account_of(fused, buffer, tensor.type, str(tiling or "untiled"), cut))
     return lazy.load(buffer, tensor.type)
 
 

@@ -1,6 +1,6 @@
 """The CUDA driver API, with every return code checked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from types import ModuleType
@@ -59,21 +59,15 @@ def check(name: str, status: Any) -> None:
 
 
 @contextmanager
-def finally_call(cleanup: Callable[[], Any]) -> Iterator[None]:
+def owned(handle: Any, destroy: str) -> Iterator[Any]:
     """After a fault every driver call fails, and a failed cleanup must not hide the fault."""
     try:
-        yield
+        yield handle
     except BaseException:
         with suppress(DeviceError):
-            cleanup()
+            call(destroy, handle)
         raise
-    cleanup()
-
-
-@contextmanager
-def owned(handle: Any, destroy: str) -> Iterator[Any]:
-    with finally_call(lambda: call(destroy, handle)):
-        yield handle
+    call(destroy, handle)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ _WORD = 8
 
 
 @dataclass
-class Kernel:
+class LoadedKernel:
     handle: Any
     parameter_sizes: list[int]
     dynamic_shared_limit: int = 0
@@ -28,9 +28,9 @@ class Kernels:
     def __init__(self, arch: str) -> None:
         self._arch = arch
         self._modules: dict[str, Any] = {}
-        self._kernels: dict[tuple[str, str], Kernel] = {}
+        self._kernels: dict[tuple[str, str], LoadedKernel] = {}
 
-    def for_launch(self, launch: Launch) -> Kernel:
+    def for_launch(self, launch: Launch) -> LoadedKernel:
         key = (launch.ptx, launch.entry)
         if key not in self._kernels:
             self._kernels[key] = self._load(*key)
@@ -42,11 +42,11 @@ class Kernels:
             kernel.dynamic_shared_limit = launch.shared_bytes
         return kernel
 
-    def _load(self, ptx: str, entry: str) -> Kernel:
+    def _load(self, ptx: str, entry: str) -> LoadedKernel:
         if ptx not in self._modules:
             self._modules[ptx] = call("cuModuleLoadData", link(ptx, self._arch))
         handle = call("cuModuleGetFunction", self._modules[ptx], entry.encode())
-        return Kernel(handle, _parameter_sizes(handle))
+        return LoadedKernel(handle, _parameter_sizes(handle))
 
 
 def _parameter_sizes(handle: Any) -> list[int]:
@@ -62,7 +62,7 @@ def _parameter_sizes(handle: Any) -> list[int]:
 class ReadyLaunch:
     """A launch whose arguments are packed, but for the addresses of its buffers."""
 
-    def __init__(self, launch: Launch, kernel: Kernel) -> None:
+    def __init__(self, launch: Launch, kernel: LoadedKernel) -> None:
         values = [bytes(_WORD) if isinstance(a, Pointer) else a.tobytes() for a in launch.arguments]
         if (sizes := [len(value) for value in values]) != kernel.parameter_sizes:
             # The driver would read past the arguments instead of complaining.

@@ -14,7 +14,7 @@ from typing import Any
 from ptx.errors import DeviceError
 from ptx.gpu.device import Gpu, open_gpu
 from ptx.gpu.driver import api, call
-from ptx.gpu.views import View, from_capsule, from_interface, in_elements
+from ptx.gpu.views import DeviceView, from_capsule, from_interface, in_elements
 from refimpl.ir.errors import InputError, ProgramError
 from refimpl.ir.types import ELEMENT_TYPES, ElementType, TensorType
 
@@ -35,7 +35,7 @@ class Library:
         """The number of the array's GPU, or None if it is in host memory."""
         raise NotImplementedError
 
-    def view(self, array: Any) -> View:
+    def view(self, array: Any) -> DeviceView:
         """Also makes sure that the array is ready for work on `stream`."""
         raise NotImplementedError
 
@@ -56,11 +56,10 @@ class Torch(Library):
     def ordinal(array: Any) -> int | None:
         return array.get_device() if array.is_cuda else None
 
-    def view(self, array: Any) -> View:
+    def view(self, array: Any) -> DeviceView:
         array = array.resolve_conj().resolve_neg()  # torch may hold either as a flag
-        return View(
-            array.data_ptr(), TensorType(tuple(array.shape), _of_torch(array.dtype)), array.stride(), array
-        )
+        type = TensorType(tuple(array.shape), _of_torch(array.dtype))
+        return DeviceView(array.data_ptr(), type, array.stride(), array)
 
     def empty(self, type: TensorType) -> tuple[Any, int]:
         dtype = getattr(self._torch, _NUMPY_NAMES[type.element.name])
@@ -89,8 +88,10 @@ class Cupy(Library):
     def ordinal(array: Any) -> int | None:
         return array.device.id
 
-    def view(self, array: Any) -> View:
-        return View(array.data.ptr, TensorType.of(array), in_elements(array.strides, array.itemsize), array)
+    def view(self, array: Any) -> DeviceView:
+        return DeviceView(
+            array.data.ptr, TensorType.of(array), in_elements(array.strides, array.itemsize), array
+        )
 
     def empty(self, type: TensorType) -> tuple[Any, int]:
         array = self._cupy.empty(type.shape, type.element.dtype)
@@ -111,7 +112,7 @@ class Jax(Library):
             raise InputError("the kernels take concrete arrays, so they cannot be called under jax.jit")
         return _dlpack_ordinal(array) if next(iter(array.devices())).platform == "gpu" else None
 
-    def view(self, array: Any) -> View:
+    def view(self, array: Any) -> DeviceView:
         return from_capsule(array.block_until_ready().__dlpack__())
 
     def empty(self, type: TensorType) -> tuple[Any, int]:
@@ -140,7 +141,7 @@ class Other(Library):
         attribute = api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         return int(call("cuPointerGetAttribute", attribute, address)) if address else 0
 
-    def view(self, array: Any) -> View:
+    def view(self, array: Any) -> DeviceView:
         if not hasattr(array, "__cuda_array_interface__"):
             return from_capsule(array.__dlpack__(stream=self.stream))
         if (stream := _declared_stream(array)) not in (None, self.stream):

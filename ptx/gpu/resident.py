@@ -9,8 +9,8 @@ from ptx.errors import DeviceError
 from ptx.gpu.device import Gpu
 from ptx.gpu.driver import call
 from ptx.gpu.libraries import Library
-from ptx.gpu.views import View
-from ptx.planner import Strides, span
+from ptx.gpu.views import DeviceView
+from ptx.lazy import Strides, memory_span
 from ptx.plans import Buffer, Plan, Role
 from refimpl.ir.types import ELEMENT_TYPES, TensorType
 
@@ -58,9 +58,9 @@ def _bytes(count: int) -> TensorType:
 class _Layout:
     """What every call of one plan shares: its constants, and the places of its scratch in one allocation."""
 
-    def __init__(self, gpu: Gpu, plan: Plan, views: Sequence[View]) -> None:
+    def __init__(self, gpu: Gpu, plan: Plan, views: Sequence[DeviceView]) -> None:
         self.inputs = [
-            (slot.at.buffer, span(view.type, view.strides)[1] * view.type.element.nbytes)
+            (slot.at.buffer, memory_span(view.type, view.strides)[1] * view.type.element.nbytes)
             for slot, view in zip(plan.arguments, views, strict=True)
         ]
         self.scratch: list[tuple[Buffer, int]] = []
@@ -85,7 +85,7 @@ def _release(gpu: Gpu, held: ExitStack) -> None:
 _layouts = weakref.WeakKeyDictionary[Plan, dict[Gpu, _Layout]]()
 
 
-def _layout(gpu: Gpu, plan: Plan, views: Sequence[View]) -> _Layout:
+def _layout(gpu: Gpu, plan: Plan, views: Sequence[DeviceView]) -> _Layout:
     by_gpu = _layouts.setdefault(plan, {})
     if gpu not in by_gpu:
         by_gpu[gpu] = _Layout(gpu, plan, views)

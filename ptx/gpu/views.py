@@ -9,7 +9,7 @@ from refimpl.ir.errors import ProgramError
 from refimpl.ir.types import ELEMENT_TYPES, TensorType, element_type
 
 
-class View(NamedTuple):
+class DeviceView(NamedTuple):
     address: int  # of the first element
     type: TensorType
     strides: tuple[int, ...]  # in elements
@@ -24,7 +24,7 @@ def in_elements(strides: Sequence[int], itemsize: int) -> tuple[int, ...]:
     return tuple(stride // itemsize for stride in strides)
 
 
-def from_interface(array: Any) -> View:
+def from_interface(array: Any) -> DeviceView:
     interface = array.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise ProgramError("a masked device array cannot be used")
@@ -33,7 +33,7 @@ def from_interface(array: Any) -> View:
     type = TensorType(tuple(interface["shape"]), element_type(dtype))
     strides = interface.get("strides")
     strides = in_elements(strides, type.element.nbytes) if strides else row_major(type.shape)
-    return View(interface["data"][0], type, strides, array)
+    return DeviceView(interface["data"][0], type, strides, array)
 
 
 class _DLTensor(ctypes.Structure):
@@ -52,14 +52,22 @@ class _DLTensor(ctypes.Structure):
 
 
 # By DLDataTypeCode.
-_TYPE_NAMES = {0: "i{bits}", 1: "ui{bits}", 2: "f{bits}", 4: "bf{bits}", 5: "complex<f{half}>", 6: "i1"}
-_TYPE_NAMES |= {10: "f8E4M3FN", 12: "f8E5M2"}
+_TYPE_NAMES = {
+    0: "i{bits}",
+    1: "ui{bits}",
+    2: "f{bits}",
+    4: "bf{bits}",
+    5: "complex<f{half}>",
+    6: "i1",
+    10: "f8E4M3FN",
+    12: "f8E5M2",
+}
 _capsule_contents = ctypes.PYFUNCTYPE(ctypes.POINTER(_DLTensor), ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 
-def from_capsule(capsule: Any) -> View:
+def from_capsule(capsule: Any) -> DeviceView:
     """The capsule is read but not consumed, so dropping it releases the producer's memory."""
     tensor = _capsule_contents(capsule, b"dltensor").contents
     name = _TYPE_NAMES.get(tensor.code, "").format(bits=tensor.bits, half=tensor.bits // 2)
@@ -68,4 +76,4 @@ def from_capsule(capsule: Any) -> View:
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else row_major(shape)
     address = (tensor.data or 0) + tensor.byte_offset
-    return View(address, TensorType(shape, ELEMENT_TYPES[name]), strides, capsule)
+    return DeviceView(address, TensorType(shape, ELEMENT_TYPES[name]), strides, capsule)

@@ -146,7 +146,10 @@ def _evaluate(node: ast.expr, values: Values) -> int:
             sides = [of(side) for side in (left, *rest)]
             result = all(_OPERATORS[type(op)](*sides[at : at + 2]) for at, op in enumerate(ops))
         case ast.BoolOp(op, operands):
-            result = (all if isinstance(op, ast.And) else any)(map(of, operands))
+            for operand in operands:
+                result = of(operand)
+                if bool(result) == isinstance(op, ast.Or):
+                    break
         case ast.IfExp(test, body, otherwise):
             result = of(body if of(test) else otherwise)
         case ast.Call(ast.Name(name), operands):

@@ -4,7 +4,7 @@ import ast
 import keyword
 import re
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,64 +27,66 @@ _ROLES = {role.value: role for role in (Role.SCRATCH, Role.ZEROED, Role.CONSTANT
 _TYPE = re.compile(r"((?:(?:[0-9]{1,18}|\?)x)*)(.*)", re.DOTALL)
 
 
+class _Names:
+    """The names of numbers and of buffers that have been declared so far."""
+
+    def __init__(self, op: str | None) -> None:
+        self.numbers = list(names_for(op))
+        self.pointers: list[str] = []
+
+    def declare(self, among: list[str], place: Place, name: str) -> None:
+        if not (name.isidentifier() and name.isascii()) or keyword.iskeyword(name):
+            raise place.error(f"{name!r} cannot be a name in an expression")
+        if name in (*self.numbers, *self.pointers, *FUNCTIONS, "step"):
+            raise place.error(f"the name {name!r} is taken")
+        among.append(name)
+
+
 def load(path: str | PathLike[str]) -> Manifest:
     """`path` is the file, or the folder that holds a launch.toml."""
     path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     top = _top_table(Place(path))
-    if ("op" in top) == ("program" in top):
-        raise top.place.error("needs either the key 'op' or the key 'program', to say what it computes")
-    op = (top.place / "op").one_of(top.get("op", str), OP_NAMES, "op") if "op" in top else None
-    if op and "function" in top:
-        raise top.place.error("the key 'function' goes with 'program'")
-
-    numbers, pointers = list(names_for(op)), list[str]()
-    requires = tuple(Expression.read(place, rule, numbers) for place, rule in top.items("requires", []))
-
-    def new_name(place: Place, name: str) -> str:
-        if not (name.isidentifier() and name.isascii()) or keyword.iskeyword(name):
-            raise place.error(f"{name!r} cannot be a name in an expression")
-        if name in (*numbers, *pointers, *FUNCTIONS, "step"):
-            raise place.error(f"the name {name!r} is taken")
-        return name
+    op = _op(top)
+    names = _Names(op)
+    requires = tuple(Expression.read(place, rule, names.numbers) for place, rule in top.items("requires", []))
 
     named, inputs, buffers = {}, {}, {}
-    for name, value in top.get("let", dict, default={}).items():
-        named[name] = Expression.read(top.place / "let" / name, value, numbers)
-        numbers.append(new_name(top.place / "let", name))
-    for name in top.get("inputs", dict):
-        inputs[name] = _input_types(top.table("inputs", top.get("inputs", dict)), name)
-        pointers.append(new_name(top.place / "inputs", name))
-    for name, content in top.get("buffers", dict, default={}).items():
-        buffers[name] = _buffer(
-            Table(top.place / "buffers" / name, content, ("role", "bytes", "file")), numbers
-        )
-        pointers.append(new_name(top.place / "buffers", name))
-    results = tuple(_result(place, text, numbers) for place, text in top.items("results"))
-    for address in results:
-        if address.buffer not in pointers:
-            pointers.append(new_name(address.offset.place, address.buffer))
-        elif address.buffer in buffers and buffers[address.buffer].role is not Role.OUTPUT:
-            raise address.offset.place.error(
-                f'a result lies in {address.buffer}, so its role must be "output"'
-            )
+    for place, name, value in top.entries("let"):
+        named[name] = Expression.read(place, value, names.numbers)
+        names.declare(names.numbers, top.place / "let", name)
+    input_table = Table(top.place / "inputs", top.get("inputs", dict))
+    for name in input_table:
+        inputs[name] = _input_types(input_table, name)
+        names.declare(names.pointers, input_table.place, name)
+    for place, name, content in top.entries("buffers"):
+        buffers[name] = _buffer(Table(place, content, ("role", "bytes", "file")), names.numbers)
+        names.declare(names.pointers, top.place / "buffers", name)
+    results = tuple(_result(place, text, names, buffers) for place, text in top.items("results"))
 
     launches = [Table(place, content, _LAUNCH_KEYS) for place, content in top.items("launch", [])]
     return Manifest(
-        path,
-        op,
-        None if op else (top.place / "program").read_text(top.path("program")),
-        top.get("function", str, default=None),
-        inputs,
-        results,
-        requires,
-        {
-            name: _claim(top.place / "claims" / name, v)
-            for name, v in top.get("claims", dict, default={}).items()
-        },
-        named,
-        buffers,
-        tuple(_launch(table, top, numbers, pointers) for table in launches),
+        path=path,
+        op=op,
+        program_text=None if op else (top.place / "program").read_text(top.path("program")),
+        function=top.get("function", str, default=None),
+        inputs=inputs,
+        results=results,
+        requires=requires,
+        claims={name: _claim(place, value) for place, name, value in top.entries("claims")},
+        named=named,
+        buffers=buffers,
+        launches=tuple(_launch(table, top, names) for table in launches),
     )
+
+
+def _op(top: Table) -> str | None:
+    if ("op" in top) == ("program" in top):
+        raise top.place.error("needs either the key 'op' or the key 'program', to say what it computes")
+    if "program" in top:
+        return None
+    if "function" in top:
+        raise top.place.error("the key 'function' goes with 'program'")
+    return (top.place / "op").one_of(top.get("op", str), OP_NAMES, "op")
 
 
 def _top_table(place: Place) -> Table:
@@ -94,7 +96,7 @@ def _top_table(place: Place) -> Table:
     except (ValueError, RecursionError) as error:
         raise place.error(f"is not TOML: {error}") from None
     # Before the keys, since a later version may have others.
-    version = Table(place, content, content).get("version", int, default=None)
+    version = Table(place, content).get("version", int, default=None)
     if version is None:
         raise place.error(f"the key 'version' is missing; write version = {VERSION}")
     if version != VERSION:
@@ -139,7 +141,7 @@ def _buffer(table: Table, numbers: Collection[str]) -> BufferTable:
 
 
 def _leading_name(tree: ast.expr) -> ast.Name | None:
-    while isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add):
+    while isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add | ast.Sub):
         tree = tree.left
     return tree if isinstance(tree, ast.Name) else None
 
@@ -153,11 +155,16 @@ def _address(place: Place, text: str, tree: ast.expr, name: str, numbers: Collec
     return Address(name, Expression(place, text, without_name(tree)).checked(numbers))
 
 
-def _result(place: Place, value: Any, numbers: Collection[str]) -> Address:
+def _result(place: Place, value: Any, names: _Names, buffers: Mapping[str, BufferTable]) -> Address:
+    """A new name declares a buffer."""
     text, tree = parse(place, place.typed(value, str))
     if not (name := _leading_name(tree)):
         raise place.error(f"must be a buffer's name, or a name + bytes; got {text!r}")
-    return _address(place, text, tree, name.id, numbers)
+    if name.id not in names.pointers:
+        names.declare(names.pointers, place, name.id)
+    elif name.id in buffers and buffers[name.id].role is not Role.OUTPUT:
+        raise place.error(f'a result lies in {name.id}, so its role must be "output"')
+    return _address(place, text, tree, name.id, names.numbers)
 
 
 def _argument(place: Place, value: Any, numbers: Collection[str], pointers: Collection[str]) -> Argument:
@@ -178,16 +185,16 @@ def _argument(place: Place, value: Any, numbers: Collection[str], pointers: Coll
     return Expression(place, text, tree).checked(numbers)
 
 
-def _launch(table: Table, top: Table, outer: Collection[str], pointers: Collection[str]) -> LaunchTable:
-    numbers = [*outer, "step"]
+def _launch(table: Table, top: Table, names: _Names) -> LaunchTable:
+    numbers = [*names.numbers, "step"]
 
     def sizes(key: str) -> tuple[Expression, ...]:
         if not 1 <= len(table.items(key)) <= 3:
             raise (table.place / key).error("must be one size, or a list of up to three")
         return tuple(Expression.read(place, size, numbers) for place, size in table.items(key))
 
-    def number(key: str, default: int, names: Collection[str] = numbers) -> Expression:
-        return Expression.read(table.place / key, table.get(key, int, str, default=default), names)
+    def number(key: str, default: int, known: Collection[str] = numbers) -> Expression:
+        return Expression.read(table.place / key, table.get(key, int, str, default=default), known)
 
     launch = LaunchTable(
         table.place,
@@ -196,9 +203,9 @@ def _launch(table: Table, top: Table, outer: Collection[str], pointers: Collecti
         sizes("grid"),
         sizes("block"),
         number("shared_bytes", 0),
-        tuple(_argument(place, value, numbers, pointers) for place, value in table.items("arguments")),
+        tuple(_argument(place, value, numbers, names.pointers) for place, value in table.items("arguments")),
         number("when", 1),
-        number("repeat", 1, outer),
+        number("repeat", 1, names.numbers),
     )
     if launch.code.name.endswith(".ptx"):
         launch.kernel({})

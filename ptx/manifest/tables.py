@@ -1,7 +1,7 @@
 """Typed access to a TOML table, with errors that say where in which file the mistake is."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,14 +69,18 @@ class Place:
 
 
 class Table:
-    def __init__(self, place: Place, content: Any, keys: Collection[str]) -> None:
+    def __init__(self, place: Place, content: Any, keys: Collection[str] | None = None) -> None:
+        """Without `keys`, any are allowed."""
         self.place = place
         self._content = place.typed(content, dict)
         for key in content:
-            place.one_of(key, keys, "key")
+            place.one_of(key, keys or content, "key")
 
     def __contains__(self, key: str) -> bool:
         return key in self._content
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._content)
 
     def get(self, key: str, *types: type, default: Any = _REQUIRED) -> Any:
         if key in self._content:
@@ -92,8 +96,11 @@ class Table:
             return [(self.place / key, value)]
         return [(self.place / key / number, item) for number, item in enumerate(value)]
 
-    def table(self, key: str, keys: Collection[str]) -> "Table":
-        return Table(self.place / key, self.get(key, dict, default={}), keys)
+    def entries(self, key: str) -> list[tuple[Place, str, Any]]:
+        """The place, name and value of each entry of a table that may be absent."""
+        return [
+            (self.place / key / name, name, value) for name, value in self.get(key, dict, default={}).items()
+        ]
 
     def path(self, key: str) -> Path:
         return self.place.file.parent / self.get(key, str)

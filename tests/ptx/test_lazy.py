@@ -41,9 +41,8 @@ def step(draw, tensor, array):
         case "slice":
             choices = [np.s_[:], np.s_[::-1], np.s_[::2], np.s_[-1:], np.s_[-2::]]
             cuts = [draw(st.sampled_from(choices)) for _ in array.shape]
-            return tensor.slice([range(n)[cut] for n, cut in zip(array.shape, cuts, strict=True)]), array[
-                *cuts
-            ]
+            ranges = [range(n)[cut] for n, cut in zip(array.shape, cuts, strict=True)]
+            return tensor.slice(ranges), array[*cuts]
     axis = draw(st.integers(0, array.ndim))
     shape = tuple(3 if side == 1 else side for side in np.expand_dims(array, axis).shape)
     kept = [other for other in range(len(shape)) if other != axis]

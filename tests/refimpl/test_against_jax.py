@@ -21,6 +21,8 @@ from tests.refimpl.strategies import assert_same_bits, tensors
 from verify.contracts import judge
 from verify.inputs import generate
 
+pytestmark = pytest.mark.usefixtures("wide_types_on_the_cpu")
+
 FUNCTIONS = {
     "sort": lambda x: jnp.sort(x, axis=0),
     "argsort": lambda x: jnp.argsort(x, descending=True),
@@ -35,12 +37,6 @@ CASES = [
     for element in ["i1", "i8", "ui32", "i64", "f16", "bf16", "f32", "f64", "f8E4M3FN", "complex<f32>"]
     if (name, element) != ("top_k", "complex<f32>")
 ]
-
-
-@pytest.fixture(autouse=True)
-def wide_types_on_the_cpu():
-    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        yield
 
 
 def results_of(function, *inputs):

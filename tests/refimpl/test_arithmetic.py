@@ -93,17 +93,15 @@ def nearest(exact, element):
 
 
 def rounded(exact_values, element):
-    return np.array([nearest(Fraction(v), element) for v in exact_values], f"u{element.nbytes}").view(
-        element.dtype
-    )
+    bits = [nearest(Fraction(value), element) for value in exact_values]
+    return np.array(bits, f"u{element.nbytes}").view(element.dtype)
 
 
 @pytest.mark.parametrize("element", NARROW, ids=str)
 def test_narrow_floats_round_the_exact_result(element):
     pairs = generate(TensorType((300, 2), element), "bits", nans=False).astype(np.float32)
-    a, b = pairs[
-        np.isfinite(pairs).all(axis=1) & (abs(pairs[:, 0]) != abs(pairs[:, 1])) & pairs.all(axis=1)
-    ].T
+    is_ordinary = np.isfinite(pairs).all(axis=1) & pairs.all(axis=1) & (abs(pairs[:, 0]) != abs(pairs[:, 1]))
+    a, b = pairs[is_ordinary].T
     for op, exact in {"add": operator.add, "multiply": operator.mul, "divide": operator.truediv}.items():
         expected = rounded(map(exact, map(Fraction, a.tolist()), map(Fraction, b.tolist())), element)
         assert_same_but_for_nans(apply(op, a.astype(element.dtype), b.astype(element.dtype)), expected)
@@ -180,11 +178,8 @@ def test_conversions_with_complex_numbers():
     ],
 )
 def test_functions_of_f32_are_correctly_rounded(op, exact):
-    x = (
-        np.random.default_rng(0)
-        .uniform(0 if op in ("log", "log_plus_one", "rsqrt", "sqrt") else -80, 80, 500)
-        .astype(np.float32)
-    )
+    lowest = 0 if op in ("log", "log_plus_one", "rsqrt", "sqrt") else -80
+    x = np.random.default_rng(0).uniform(lowest, 80, 500).astype(np.float32)
     assert_same_bits(apply(op, x), np.float32([exact(value) for value in x.tolist()]))
 
 

@@ -22,3 +22,9 @@ def test_any_byte_but_zero_is_true(engine):
 def test_a_function_that_cannot_be_traced_is_bad_input(engine, comparator):
     with pytest.raises(refimpl.ProgramError, match="cannot be traced"):
         engine.sort(np.float32([2, 1]), comparator=comparator)
+
+
+def test_a_list_is_an_array(engine):
+    program = refimpl.parse("%0 = stablehlo.abs %x : tensor<?xf64>")
+    assert engine.run(program, [-1.0, 2.0])[0].tolist() == [1, 2]
+    assert ptx.plan(program, [-1.0, 2.0]).results[0].type.shape == (2,)

@@ -14,6 +14,8 @@ from ptx.ops.transpose.thresholds import TransposeThresholds
 from tests.refimpl.strategies import assert_same_bits
 from verify.contracts import judge
 
+pytestmark = pytest.mark.usefixtures("wide_types_on_the_cpu")
+
 rng = np.random.default_rng(0)
 
 
@@ -54,12 +56,6 @@ CASES = {
     "padded": (lambda x: lax.pad(x, np.float32(-1), [(1, -2, 2), (-3, 4, 0)]), data(3, 5)),
     "only padding": (lambda x: lax.pad(x, np.float32(7), [(-4, 6, 0)]), data(3)),
 }
-
-
-@pytest.fixture(autouse=True)
-def wide_types_on_the_cpu():
-    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        yield
 
 
 def assert_matches_xla(engine, text, function, inputs):

@@ -153,9 +153,8 @@ def test_integer_reductions_over_clusters(kind, data, element, lanes):
     for _, lane, column in np.ndindex(x.shape):
         start = lane // (size * stride) * size * stride + lane % stride
         cluster = [int(v) % 2**element.bits for v in x[0, start : start + size * stride : stride, column]]
-        assert (
-            int(result[0, lane, column]) - INTEGER_KINDS[kind](cluster, element.bits)
-        ) % 2**element.bits == 0
+        expected = INTEGER_KINDS[kind](cluster, element.bits)
+        assert int(result[0, lane, column]) % 2**element.bits == expected % 2**element.bits
 
 
 def test_float_sums_round_at_each_step_of_the_butterfly():

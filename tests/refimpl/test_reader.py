@@ -60,19 +60,25 @@ def test_spellings_of_a_transpose(op, frame):
     ],
 )
 def test_spellings_of_a_compare(op):
-    assert run(f"%c = {op} : (tensor<f32>, tensor<f32>) -> tensor<i1>", np.float32(-0.0), np.float32(0)) == [
-        True
-    ]
+    text = f"%c = {op} : (tensor<f32>, tensor<f32>) -> tensor<i1>"
+    assert run(text, np.float32(-0.0), np.float32(0)) == [True]
 
 
-@pytest.mark.parametrize(
-    "save",
-    [lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n"), lambda t: t.replace("\n", "\r"), str.rstrip,
-     lambda t: t.replace("  ", "\t"), lambda t: t.replace(" ", "\xa0"),
-     lambda t: f"\x1b[1;32m{t}\x1b[0m", lambda t: "// é \" {\n" + t],
-)  # fmt: skip
-def test_files_as_editors_save_them(save):
-    assert str(refimpl.parse(save(SORT))) == str(refimpl.parse(SORT))
+SAVED_WITH = {
+    "a BOM": "\ufeff" + SORT,
+    "CRLF": SORT.replace("\n", "\r\n"),
+    "CR": SORT.replace("\n", "\r"),
+    "no last newline": SORT.rstrip(),
+    "tabs": SORT.replace("  ", "\t"),
+    "no-break spaces": SORT.replace(" ", "\xa0"),
+    "colour codes": f"\x1b[1;32m{SORT}\x1b[0m",
+    "a comment": '// é " {\n' + SORT,
+}
+
+
+@pytest.mark.parametrize("quirk", SAVED_WITH)
+def test_files_as_editors_save_them(quirk):
+    assert str(refimpl.parse(SAVED_WITH[quirk])) == str(refimpl.parse(SORT))
 
 
 def test_a_fragment_takes_free_values_in_order_of_use_and_gives_the_unused():

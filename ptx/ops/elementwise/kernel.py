@@ -2,12 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import StrEnum
 
 from ptx import codegen, tuning
 from ptx.kernel import Kernel, ceil_div
 from ptx.lazy import Lazy, View
 from ptx.ops.transpose.thresholds import TransposeThresholds
 from ptx.plans import Launch
+
+
+class Fetch(StrEnum):
+    """How a view yields neighbours along an axis."""
+
+    VECTOR = "Fetch::Vector"
+    REPEAT = "Fetch::Repeat"
+    STRIDED = "Fetch::Strided"
 
 
 class LazyKernel(Kernel):
@@ -54,13 +63,13 @@ def divisor(value: int) -> tuple[int, int, int]:
     return value, 2**32 * (2**shift - value) // value + 1, shift
 
 
-def fetch_kind(view: View, axis: int, width: int) -> str:
+def fetch_kind(view: View, axis: int, width: int) -> Fetch:
     """The Fetch that yields `width` neighbours along an axis, from a multiple of `width` on."""
     if view.strides[axis] == 0:
-        return "Fetch::Repeat"
+        return Fetch.REPEAT
     if view.buffer is not None and view.strides[axis] == 1 and view.alignment(axis) >= width:
-        return "Fetch::Vector"
-    return "Fetch::Strided"
+        return Fetch.VECTOR
+    return Fetch.STRIDED
 
 
 def _reach(tensor: Lazy) -> int:

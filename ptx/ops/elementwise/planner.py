@@ -15,7 +15,7 @@ _BYTES_IN_FLIGHT = 32  # a thread's; twice what an SM full of threads needs to c
 
 
 @dataclass(frozen=True)
-class Runs:
+class Placement:
     """A tensor's place in a larger one, in elements: runs of `length`, `pitch` apart, from `start` on."""
 
     start: int
@@ -24,7 +24,12 @@ class Runs:
 
 
 def elementwise_launch(
-    tensor: Lazy, out: Pointer, vectorise: bool = True, *, table: View | None = None, runs: Runs | None = None
+    tensor: Lazy,
+    out: Pointer,
+    vectorise: bool = True,
+    *,
+    table: View | None = None,
+    placement: Placement | None = None,
 ) -> Launch:
     """Without `vectorise` this is the naive emitter: one thread an element.
 
@@ -34,12 +39,12 @@ def elementwise_launch(
     tensor = tensor.refined(tensor.extents or (1,))
     element = table.element if table else tensor.type.element
     width = math.gcd(_width(tensor), 16 // element.nbytes) if vectorise else 1
-    if runs:
-        width = math.gcd(width, runs.start, runs.length, runs.pitch)
+    if placement:
+        width = math.gcd(width, placement.start, placement.length, placement.pitch)
     steps = _steps(tensor, width) if vectorise else 1
     packets, last = tensor.type.size // width, len(tensor.extents) - 1
 
-    written = tensor.type.size // runs.length * runs.pitch if runs else 0
+    written = tensor.type.size // placement.length * placement.pitch if placement else 0
     kernel = LazyKernel("elementwise", "ops/elementwise/elementwise.cu", tensor, written)
     extents = kernel.extents((*tensor.extents[:-1], tensor.extents[-1] // width))
     operands = []
@@ -53,17 +58,17 @@ def elementwise_launch(
         packet = f"look_up({kernel.source(table)}, {packet})"
     compute = [f"Coordinates<Index, {last + 1}, Extent> at(number, {extents});", f"return {packet};"]
     arguments = kernel.parameters((codegen.bits_type(element), out), (kernel.index, packets))
-    arguments.append(_place(kernel, runs, width, packets) if runs else "InOrder{}")
+    arguments.append(_place(kernel, placement, width, packets) if placement else "InOrder{}")
     head = f"elementwise<{width}, {steps}, {_THREADS}>({', '.join(arguments)}, [&](Index number)"
     blocks = ceil_div(packets, steps * _THREADS)
     return kernel.launch_blocks(codegen.block(head, compute, ");"), blocks=blocks, threads=_THREADS)
 
 
-def _place(kernel: LazyKernel, runs: Runs, width: int, packets: int) -> str:
-    length = runs.length // width
+def _place(kernel: LazyKernel, placement: Placement, width: int, packets: int) -> str:
+    length = placement.length // width
     extents = kernel.extents((packets // length, length))
-    start = kernel.integer(kernel.index, runs.start // width)
-    strides = kernel.integers(kernel.offset, (runs.pitch // width, 1))
+    start = kernel.integer(kernel.index, placement.start // width)
+    strides = kernel.integers(kernel.offset, (placement.pitch // width, 1))
     at = f"Coordinates<Index, 2, Extent>(number, {extents})"
     return f"[&](Index number) {{ return {start} + {at}.offset({strides}); }}"
 

@@ -1,6 +1,7 @@
 """A real use of the lowering: an f16 matrix-vector product that reduces several rows a warp."""
 
 import math
+from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
 
@@ -11,10 +12,10 @@ from ptx.kernel import Kernel
 from ptx.ops.subgroup_reduce.lowering import cluster_offsets, lower_step, rows_together
 from ptx.ops.subgroup_reduce.planner import index_type, rows_launch
 from ptx.ops.subgroup_reduce.steps import Input, Reduce, Step
-from ptx.plans import Plan, Pointer, Role, Slot
+from ptx.plans import Launch, Plan, Pointer, Role, Slot
 from refimpl.ir.calls import as_array
 from refimpl.ir.errors import InputError
-from refimpl.ir.types import ELEMENT_TYPES, Array, TensorType
+from refimpl.ir.types import ELEMENT_TYPES, Array, ElementType, TensorType
 
 F16 = ELEMENT_TYPES["f16"]
 
@@ -41,19 +42,22 @@ def plan_matvec(rows: int, columns: int, sums: str = "f32") -> Plan:
     inputs = [slot("matrix", Role.INPUT, rows, columns), slot("vector", Role.INPUT, columns)]
     product = slot("product", Role.SCRATCH, rows)
     if rows:
-        element, width = ELEMENT_TYPES[sums], math.gcd(8, columns)
-        offsets = cluster_offsets(columns // width)
-        partial = Input((), element, rows_together(rows, offsets), "partial")
-        totals = Reduce((partial,), element, partial.length, "add", offsets, uniform=True, once=True)
-        lowered = lower_step(Step("subgroup_reduce", (partial,), (totals,)))
-
-        kernel = Kernel("matvec", "ops/subgroup_reduce/matvec.cu")
-        index = index_type(rows * max(columns, 1))
-        arguments = [
-            *(kernel.pointer("const u16", each.at) for each in inputs),
-            *kernel.parameters(("u16", product.at), (index, rows), (index, columns)),
-        ]
-        builder.add(
-            rows_launch(kernel, f"{codegen.element_name(element)}, {width}", arguments, lowered, rows)
-        )
+        builder.add(_launch(inputs, product, ELEMENT_TYPES[sums]))
     return builder.finish(inputs, [product])
+
+
+def _launch(inputs: Sequence[Slot], product: Slot, element: ElementType) -> Launch:
+    rows, columns = inputs[0].type.shape
+    width = math.gcd(8, columns)
+    offsets = cluster_offsets(columns // width)
+    partial = Input((), element, rows_together(rows, offsets), "partial")
+    totals = Reduce((partial,), element, partial.length, "add", offsets, uniform=True, once=True)
+    lowered = lower_step(Step("subgroup_reduce", (partial,), (totals,)))
+
+    kernel = Kernel("matvec", "ops/subgroup_reduce/matvec.cu")
+    index = index_type(rows * max(columns, 1))
+    arguments = [
+        *(kernel.pointer("const u16", each.at) for each in inputs),
+        *kernel.parameters(("u16", product.at), (index, rows), (index, columns)),
+    ]
+    return rows_launch(kernel, f"{codegen.element_name(element)}, {width}", arguments, lowered, rows)

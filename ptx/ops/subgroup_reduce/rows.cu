@@ -9,7 +9,9 @@ template <class T, int Cluster, int Rows, int Own, class Index> struct RowCluste
   int lane;
 
   DEVICE explicit RowCluster(Index rows)
-      : rows(rows), first((Index(blockIdx.x) * blockDim.x + threadIdx.x) / Cluster * Rows), lane(threadIdx.x % Cluster) {}
+      : rows(rows),
+        first((Index(blockIdx.x) * blockDim.x + threadIdx.x) / Cluster * Rows),
+        lane(threadIdx.x % Cluster) {}
 
   // Past the end the last row is read again, since every lane must take part in the shuffles.
   DEVICE Index row(int r) const { return smaller<Index>(first + r, rows - 1); }
@@ -44,8 +46,12 @@ DEVICE void multi_reduction_rows(const T* source, const T* accumulator, T* out, 
       partial[r] = *column[r];
     }
     // A cluster is smaller than a warp only when it has a lane for each column.
-    _Pragma("unroll 4") for (Index turn = 1; Cluster == kWarp && turn < turns; ++turn)
-      UNROLL for (int r = 0; r < Rows; ++r) partial[r] = Combine::one(partial[r], *(column[r] += kWarp));
+    _Pragma("unroll 4") for (Index turn = 1; Cluster == kWarp && turn < turns; ++turn) {
+      UNROLL for (int r = 0; r < Rows; ++r) {
+        column[r] += kWarp;
+        partial[r] = Combine::one(partial[r], *column[r]);
+      }
+    }
   }
   cluster.finish(partial, reduce, [&](Index row, T total) { out[row] = Combine::one(accumulator[row], total); });
 }

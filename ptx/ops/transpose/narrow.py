@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ptx import tuning
 from ptx.lazy import View
-from ptx.ops.elementwise.kernel import fetch_kind
+from ptx.ops.elementwise.kernel import Fetch, fetch_kind
 from ptx.ops.transpose.layout import Planes
 from ptx.ops.transpose.thresholds import TransposeThresholds
 from ptx.ops.transpose.tiles import Direct, Staged, Tiling, bytes_held
@@ -45,7 +45,7 @@ def _tiling(planes: Planes, width: int, steps: int) -> Tiling:
         return Staged(nbytes + padding, piece)
 
     def direct(view: View) -> Direct:
-        down = "Fetch::Strided" if view.strides[planes.row_axis] else "Fetch::Repeat"
+        down = Fetch.STRIDED if view.strides[planes.row_axis] else Fetch.REPEAT
         return Direct(down, fetch_kind(view, planes.column_axis, width))
 
     views = tuple(staged(view) or direct(view) for view in planes.tensor.views)

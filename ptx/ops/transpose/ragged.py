@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ptx import tuning
 from ptx.kernel import next_power_of_two
 from ptx.lazy import View
+from ptx.ops.elementwise.kernel import Fetch
 from ptx.ops.transpose.layout import Planes
 from ptx.ops.transpose.thresholds import TransposeThresholds
 from ptx.ops.transpose.tiles import SMALLEST_SIDE, Direct, Staged, Tiling, packet_width, tile_side
@@ -50,7 +51,7 @@ def _tiling(planes: Planes, rows: int, window: int, width: int) -> Tiling:
 
     def access(index: int, view: View) -> Direct | Staged:
         if index not in planes.turned:
-            return Direct("Fetch::Strided", _along(planes, view, width))
+            return Direct(Fetch.STRIDED, _along(planes, view, width))
         size = view.element.nbytes
         padding = columns // width * 16 if width > 1 else 0
         return Staged(columns * (rows * size + 16) + padding, 16 // size if view.strides[-2] == 1 else 0)
@@ -70,11 +71,11 @@ def _tiling(planes: Planes, rows: int, window: int, width: int) -> Tiling:
     )
 
 
-def _along(planes: Planes, view: View, width: int) -> str:
+def _along(planes: Planes, view: View, width: int) -> Fetch:
     """A view loads whole packets if it is contiguous along a row, and misaligned just as the result is."""
     if view.strides[-1] == 0:
-        return "Fetch::Repeat"
+        return Fetch.REPEAT
     result = planes.result
     pairs = zip((view.offset, *view.strides), (result.offset, *result.strides), strict=True)
     in_step = all((own - other) % width == 0 for own, other in pairs)
-    return "Fetch::Vector" if view.buffer and view.strides[-1] == 1 and in_step else "Fetch::Strided"
+    return Fetch.VECTOR if view.buffer and view.strides[-1] == 1 and in_step else Fetch.STRIDED

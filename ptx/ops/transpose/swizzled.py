@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ptx import tuning
 from ptx.kernel import next_power_of_two
 from ptx.lazy import View
-from ptx.ops.elementwise.kernel import fetch_kind
+from ptx.ops.elementwise.kernel import Fetch, fetch_kind
 from ptx.ops.transpose.layout import Planes
 from ptx.ops.transpose.thresholds import TransposeThresholds
 from ptx.ops.transpose.tiles import SMALLEST_SIDE, Direct, Staged, Tiling, bytes_held, packet_width, tile_side
@@ -26,7 +26,7 @@ def swizzled_tilings(planes: Planes) -> Iterator[Tiling]:
 
 def _is_aligned(planes: Planes, view: View) -> bool:
     chunk = 16 // view.element.nbytes
-    return planes.rows % chunk == 0 and fetch_kind(view, planes.row_axis, chunk) == "Fetch::Vector"
+    return planes.rows % chunk == 0 and fetch_kind(view, planes.row_axis, chunk) is Fetch.VECTOR
 
 
 def _best_shape(planes: Planes) -> tuple[int, int]:

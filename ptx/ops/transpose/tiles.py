@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ptx import codegen
 from ptx.kernel import ceil_div
 from ptx.lazy import View
-from ptx.ops.elementwise.kernel import LazyKernel
+from ptx.ops.elementwise.kernel import Fetch, LazyKernel
 from ptx.ops.transpose.layout import Form, Planes
 from ptx.plans import Launch
 
@@ -18,8 +18,8 @@ _BAND = 8  # tiles across a band: 1 to 2 KB of each column
 class Direct:
     """A view that is read straight into registers, with its Fetch in each direction."""
 
-    down: str
-    along: str
+    down: Fetch
+    along: Fetch
 
 
 @dataclass(frozen=True)

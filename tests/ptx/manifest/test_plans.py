@@ -102,7 +102,7 @@ def test_every_role_and_every_kind_of_argument(tmp_path):
     entry = "second"
     grid = 1
     block = "k"
-    arguments = ["between", "out", "out + 4 + 4", "n << 32", -1]"""
+    arguments = ["between", "out", "out + 12 - 4", "n << 32", -1]"""
     described = loaded(tmp_path, text, two_cu=cuda, table_bin=struct.pack("3f", 9, 2, 4))
     plan = described.plan(calls.top_k_program(tensor((5,), "f32"), 2))
     (values, indices), _ = execute(plan, [np.zeros(5, np.float32)])
@@ -135,6 +135,8 @@ def test_what_it_does_not_cover_is_refused(tmp_path, program, cause):
         ("1 if 3 < n <= 10 and not n == 9 else 2", 1),
         ("n != 10 or n >= 11 or n > 10", 0),
         ("n == 10 or 1 // 0", 1),
+        ("n % 5 or n % 4 or 1", 2),
+        ("n > 3 and 32", 32),
     ],
 )
 def test_arithmetic(tmp_path, text, value):

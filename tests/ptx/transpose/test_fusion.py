@@ -157,13 +157,15 @@ def test_a_broadcast_that_conflicts_is_stored_at_its_own_size():
     assert ptx.plan(program).scratch_bytes == 4 * 32**2
 
 
-def test_a_reshape_that_strides_cannot_follow_is_cut_and_named():
-    program = refimpl.parse("""
+@pytest.mark.parametrize("line", [4, 9])
+def test_a_reshape_that_strides_cannot_follow_is_cut_and_named(line):
+    text = """
         %a = stablehlo.transpose %x, dims = [1, 0] : (tensor<64x48xf32>) -> tensor<48x64xf32>
         %b = stablehlo.reshape %a : (tensor<48x64xf32>) -> tensor<64x48xf32>
-        %c = stablehlo.transpose %b, dims = [1, 0] : (tensor<64x48xf32>) -> tensor<48x64xf32>""")
+        %c = stablehlo.transpose %b, dims = [1, 0] : (tensor<64x48xf32>) -> tensor<48x64xf32>"""
+    program = refimpl.parse("\n" * (line - 4) + text)
     assert_agrees(program)
-    assert cuts(program) == ["strides cannot express the transpose on line 4 after a reshape"]
+    assert cuts(program) == [f"strides cannot express the transpose on line {line} after a reshape"]
     assert "<th style" in (table := ptx.plan(program)._repr_html_())
     assert "cut because" in table
     assert table.count("<tr>") == 3
