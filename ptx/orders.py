@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ptx import codegen
 from ptx.kernel import ceil_div
 from ptx.lazy import Lazy
+from ptx.plans import Pointer
 from refimpl.ir import scalar
 from refimpl.ir.scalar import Expr
 from refimpl.ir.types import ElementType
@@ -22,6 +23,8 @@ class Key:
 
     value: Expr
     descending: bool = False
+    # A NaN is neither before nor after anything. See include/stand_in.cuh.
+    nans_tie: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,13 @@ class Order:
     keys: tuple[Key, ...] | None
     comparator: Expr | None = None
     captured: tuple[Lazy, ...] = ()
+    # What stands in for each row's NaNs, if an earlier launch has looked for it.
+    stand_ins: Pointer | None = None
+
+    @property
+    def nan_type(self) -> ElementType | None:
+        """The type of the key, if its NaNs need a stand-in."""
+        return self.keys[0].value.type if self.keys and self.keys[0].nans_tie else None
 
     @property
     def operands_read(self) -> list[int]:
@@ -90,7 +100,8 @@ class Packing:
             f"static constexpr bool kKeyed = {str(keyed).lower()};",
             f"static DEVICE u32 index(Item item) {{ return {index}; }}",
             self._pack(),
-            *([] if keyed else [self._precedes()]),
+            "DEVICE bool precedes(Item a, Item b) const { return a < b; }" if keyed else self._precedes(),
+            *([self._key()] if self.order.nan_type else []),
             f"DEVICE bool less(Item a, Item b) const {{ return {less}; }}",
         ]
 
@@ -124,11 +135,19 @@ class Packing:
             lines.append(f"item.insert<0, {self.index_bits}>(u32(position));")
         for (field, offset), bits in zip(layout, values, strict=True):
             element = field.value.type
+            if field.nans_tie:
+                bits = f"is_number<{codegen.element_name(element)}>({bits}) ? {bits} : stand_in"
             if self.order.keys is not None:
                 bits = f"ordered_bits<{codegen.element_name(element)}>({bits}){_flip(field)}"
             lines.append(f"item.insert<{offset}, {element.bits}>({bits});")
         operands = "".join(f", {codegen.bits_type(self.order.elements[i])} x{i}" for i in read)
         return codegen.block(f"DEVICE Item pack(int position{operands}) const", [*lines, "return item;"])
+
+    def _key(self) -> str:
+        (key,), read = self.order.fields, self.order.operands_read
+        names = {2 * index: f"in{index}[i]" for index in read} | self._captures()
+        lines, (result,) = codegen.statements([key.value], names)
+        return codegen.block("DEVICE auto key(int i) const", [*lines, f"return {result};"])
 
     def _precedes(self) -> str:
         assert self.order.comparator is not None

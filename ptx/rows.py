@@ -16,8 +16,8 @@ from ptx import codegen, fusion, lazy
 from ptx.builder import PlanBuilder
 from ptx.kernel import Kernel
 from ptx.lazy import Lazy, NotAView, View
-from ptx.orders import Packing
-from refimpl.ir.types import I32, TensorType
+from ptx.orders import Order, Packing
+from refimpl.ir.types import I32, ElementType, TensorType
 
 
 def as_column(builder: PlanBuilder, tensor: Lazy) -> Lazy:
@@ -34,7 +34,11 @@ def new_column(builder: PlanBuilder, name: str, type: TensorType) -> Lazy:
 
 
 def open_rows(
-    kernel: Kernel, packing: Packing, inputs: Sequence[Lazy], outputs: Sequence[Lazy | None] = ()
+    kernel: Kernel,
+    packing: Packing,
+    inputs: Sequence[Lazy],
+    outputs: Sequence[Lazy | None] = (),
+    makes_items: bool = True,
 ) -> str:
     """Defines Row in the kernel, and returns the C++ of `open`. Rows run along the columns' last axis.
 
@@ -59,6 +63,13 @@ def open_rows(
         bits = codegen.bits_type(captured.type.element)
         fields.append(f"{bits} captured{index};")
         values.append("*" + kernel.pointer(f"const {bits}", captured.views[0].pointer))
+    finish = []
+    if nan_type := packing.order.nan_type:
+        fields.append(f"{codegen.bits_type(nan_type)} stand_in;")
+        kernel.define('#include "include/stand_in.cuh"')
+        if makes_items:
+            found = _stand_in(kernel, packing.order, nan_type, inputs[0].shape[-1])
+            finish.append(f"row.stand_in = {found};")
 
     decodes = [f"out{i}[position] = {packing.decode(i, 'item')};" for i in written if i in packing.decoded]
     copies = [f"f(in{index}, out{index});" for index in gathered]
@@ -72,7 +83,8 @@ def open_rows(
     kernel.define('#include "include/columns.cuh"\n#include "include/packed.cuh"')
     kernel.define(codegen.block("struct Row", members, ";"))
     place = f"Coordinates<u64, {len(starts.extents)}> at(number, {kernel.integers('u64', starts.extents)});"
-    return codegen.block("[=](u64 number)", [place, f"return Row{{{', '.join(values)}}};"])
+    opening = [place, f"Row row{{{', '.join(values)}}};", *finish, "return row;"]
+    return codegen.block("[=](u64 number)", opening)
 
 
 def vector_width(columns: Sequence[Lazy]) -> int:
@@ -107,6 +119,12 @@ def _column(kernel: Kernel, name: str, column: Lazy, row_offset: str) -> tuple[s
     kernel.define('#include "include/convert.cuh"')
     kernel.define(codegen.function(f"compute_{name}", column.body, [view.element]))
     return f"Mapped<{type}, compute_{name}>", f"{{{value}}}"
+
+
+def _stand_in(kernel: Kernel, order: Order, nan_type: ElementType, length: int) -> str:
+    if order.stand_ins is not None:
+        return kernel.pointer(f"const {codegen.bits_type(nan_type)}", order.stand_ins) + "[number]"
+    return f"first_number<{codegen.element_name(nan_type)}>(row, number, {kernel.integer('i32', length)})"
 
 
 def _item_readers(read: Sequence[int], width: int) -> list[str]:

@@ -14,9 +14,7 @@ DEVICE bool less_for_swap(u64 a, u64 b) {
 // Returns whether it swapped.
 template <class Order, class Item> DEVICE bool compare_exchange(const Order& order, Item& low, Item& high) {
   bool swap = Order::kKeyed && sizeof(Item) == 8 ? less_for_swap(high.limb[0], low.limb[0]) : order.less(high, low);
-  Item least = pick(swap, high, low);
-  high = pick(swap, low, high);
-  low = least;
+  swap_if(swap, low, high);
   return swap;
 }
 
@@ -36,11 +34,28 @@ template <int V, class Order, class Item> DEVICE void thread_sort(const Order& o
   }
 }
 
+// An odd-even transposition sort of the first `count` items. It only swaps neighbours, so ties keep their order.
+template <int V, class Order, class Item>
+DEVICE void stable_thread_sort(const Order& order, Item (&items)[V], int count) {
+  UNROLL for (int step = 0; step < V; ++step)
+    UNROLL for (int v = step % 2; v + 1 < V; v += 2)
+      swap_if((v + 1 < count) & ask(v + 1 < count, order, items[v + 1], items[v]), items[v], items[v + 1]);
+}
+
 template <class Order, class Item> DEVICE Item keep_one(const Order& order, Item mine, Item theirs, bool greater) {
   if constexpr (Order::kKeyed && sizeof(Item) == 4)
     return {greater ? max(mine.limb[0], theirs.limb[0]) : min(mine.limb[0], theirs.limb[0])};
   else
     return pick(order.less(theirs, mine) != greater, theirs, mine);
+}
+
+// The steps of a bitonic merge, from items `Apart` apart down to neighbours.
+template <int Apart, int V, class Order, class Item> DEVICE void thread_merge(const Order& order, Item (&items)[V]) {
+  if constexpr (Apart > 0) {
+    UNROLL for (int v = 0; v < V; ++v)
+      if (!(v & Apart)) compare_exchange(order, items[v], items[v | Apart]);
+    thread_merge<Apart / 2>(order, items);
+  }
 }
 
 // A bitonic sort over each group of `Lanes` lanes. Afterwards item v of the group's lane l has rank l * V + v.
@@ -61,9 +76,7 @@ template <int Lanes, int V, class Order, class Item> DEVICE void lanes_sort(cons
       UNROLL for (int v = 0; v < V; ++v)
         items[v] = keep_one(order, items[v], items[v].shuffle_xor(apart), lane_id() & apart);
     }
-    UNROLL for (int step = 1; step <= floor_log2(V); ++step)
-      UNROLL for (int v = 0; v < V; ++v)
-        if (!(v & V >> step)) compare_exchange(order, items[v], items[v | V >> step]);
+    thread_merge<V / 2>(order, items);
   }
 }
 

@@ -31,6 +31,10 @@ template <int Words> struct alignas(Words % 4 == 0 ? 16 : Words % 2 == 0 ? 8 : 4
   template <int Offset, int Width> DEVICE auto extract() const {
     if constexpr (Width > 64) {
       return u128{extract<Offset, 64>(), extract<Offset + 64, 64>()};
+    } else if constexpr (Words == 2 && Offset == 32 && Width == 32) {
+      u32 high;
+      asm("mov.b64 {_, %0}, %1;" : "=r"(high) : "l"(limb[0]));
+      return high;
     } else {
       using Field = Either<(Width > 32), u64, u32>;
       constexpr int kShift = Offset % kLimbBits, kHere = kLimbBits - kShift;
@@ -62,13 +66,23 @@ template <int Words> DEVICE Packed<Words> pick(bool first, Packed<Words> a, Pack
   return a;
 }
 
+template <class Item> DEVICE void swap_if(bool swap, Item& a, Item& b) {
+  Item first = pick(swap, b, a);
+  b = pick(swap, a, b);
+  a = first;
+}
+
+// The answer means nothing unless `both_exist`. A comparator that reads memory must see nothing but elements; for
+// any other, a branch would cost more than the call.
+template <class Order, class Item> DEVICE bool ask(bool both_exist, const Order& order, Item a, Item b) {
+  return (both_exist || !Order::kIndirect) && order.precedes(a, b);
+}
+
 // `Order::less` for any comparator. Ties go to the lower index, padding comes last, and the comparator is asked
 // once, so exactly one of two items is less even if it is no ordering at all.
 template <class Order, class Item> DEVICE bool stable_less(const Order& order, Item a, Item b) {
   bool a_is_earlier = Order::index(a) < Order::index(b);
   Item earlier = pick(a_is_earlier, a, b), later = pick(a_is_earlier, b, a);
-  bool is_element = max(Order::index(a), Order::index(b)) != Order::index(Item::padding());
-  // A comparator that reads memory must not see padding. For any other, a branch would cost more than the call.
-  if (Order::kIndirect && !is_element) return a_is_earlier;
-  return a_is_earlier != (is_element & order.precedes(later, earlier));
+  bool both_exist = max(Order::index(a), Order::index(b)) != Order::index(Item::padding());
+  return a_is_earlier != (both_exist & ask(both_exist, order, later, earlier));
 }

@@ -2,51 +2,63 @@
 #pragma once
 #include "include/warp.cuh"
 
-// The positions that one thread handles when its team walks a tile coalesced.
-template <int Lanes> struct LaneTeam {
-  int first = threadIdx.x % Lanes;
-  DEVICE int position(int v) const { return first + v * Lanes; }
+// A team walks a tile of `count` elements coalesced: `for_each(f)` calls f(v) for each of a thread's `position(v)`.
+
+// Part of a warp, or all of it, for a tile that fills more than half of its Lanes * V slots. The second half of the
+// slots ends where the tile does, and so repeats some of the first. That way no access needs a guard or an address
+// of its own, and all loads are in flight together.
+template <int Lanes, int V> struct LaneTeam {
+  static constexpr int kSlots = Lanes * V, kHalf = kSlots / 2;
+  int count, lane = threadIdx.x % Lanes;
+
+  DEVICE int position(int v) const { return v * Lanes + (in_first_half(v) ? lane : lane + count - kSlots); }
+  DEVICE bool is_repeat(int v) const { return count < kSlots && !in_first_half(v) && position(v) < kHalf; }
   static DEVICE void sync() { __syncwarp(); }
+
+  template <class Each> DEVICE void for_each(Each each) const {
+    UNROLL for (int v = 0; v < V; ++v) each(v);
+  }
+
+ private:
+  DEVICE bool in_first_half(int v) const { return V > 1 ? v < V / 2 : lane < kHalf; }
 };
 
+// A block, in which at most one warp has a ragged share. Positions past the end are skipped.
 template <int V> struct BlockTeam {
-  int first = warp_id() * kWarp * V + lane_id();
-  DEVICE int position(int v) const { return first + v * kWarp; }
-  static DEVICE void sync() { __syncthreads(); }
-};
+  int count, warp_first = warp_id() * kWarp * V;
 
-// Calls `each(v)` for the positions below `count`. With an odd V, a row of a power of two leaves only the last
-// one out, so that is the case to make quick.
-template <int V, class Team, class Each> DEVICE void for_positions(Team team, int count, Each each) {
-  constexpr int kUsual = V - V % 2;
-  if (team.position(kUsual - 1) < count) {
-    UNROLL for (int v = 0; v < kUsual; ++v) each(v);
-    if (V % 2 && team.position(V - 1) < count) each(V - 1);
-  } else {
-    UNROLL for (int v = 0; v < kUsual; ++v) {
-      if (team.position(v) >= count) break;
-      each(v);
+  DEVICE int position(int v) const { return warp_first + lane_id() + v * kWarp; }
+  static DEVICE void sync() { __syncthreads(); }
+
+  // With an odd V, a row of a power of two leaves only the last one out, so that is the case to make quick.
+  template <class Each> DEVICE void for_each(Each each) const {
+    constexpr int kUsual = V - V % 2;
+    if (warp_first + kUsual * kWarp <= count) {
+      UNROLL for (int v = 0; v < kUsual; ++v) each(v);
+      if (V % 2 && position(V - 1) < count) each(V - 1);
+    } else if (warp_first < count) {
+      UNROLL for (int v = 0; v < kUsual; ++v)
+        if (position(v) < count) each(v);
     }
   }
-}
+};
 
 // For a tile: the element at `origin(from(v))` goes to `destination(v)`. Operands pass through shared memory, so
 // that global reads are coalesced. The team may still be reading `shared` on entry.
 template <int V, class Team, class Row, class From, class Origin, class Destination>
-DEVICE void permute_tile(Team team, const Row& row, int count, From from, Origin origin, Destination destination,
-                         void* shared) {
+DEVICE void permute_tile(Team team, const Row& row, From from, Origin origin, Destination destination, void* shared) {
   row.for_each_column([&](auto in, auto out) {
     if constexpr (decltype(in)::kInMemory) {
       using T = BitsOf<sizeof(in[0])>;
       T* staged = static_cast<T*>(shared);
       T values[V];
-      for_positions<V>(team, count, [&](int v) { values[v] = in[origin(team.position(v))]; });
+      team.for_each([&](int v) { values[v] = in[origin(team.position(v))]; });
       team.sync();
-      for_positions<V>(team, count, [&](int v) { staged[team.position(v)] = values[v]; });
+      team.for_each([&](int v) { staged[team.position(v)] = values[v]; });
       team.sync();
-      for_positions<V>(team, count, [&](int v) { out[destination(v)] = staged[from(v)]; });
+      team.for_each([&](int v) { out[destination(v)] = staged[from(v)]; });
     } else {
-      for_positions<V>(team, count, [&](int v) { out[destination(v)] = in[origin(from(v))]; });
+      team.for_each([&](int v) { out[destination(v)] = in[origin(from(v))]; });
     }
   });
 }

@@ -12,15 +12,19 @@ template <class Before> DEVICE int partition_point(int low, int high, Before bef
   return low;
 }
 
-// How many of a sorted run's N items, in shared memory, are less than `item`. It has no branches, so several
+// How many of a sorted run's N items, in shared memory, `before` holds for. It has no branches, so several
 // searches overlap.
-template <int N, class Order, class Item> DEVICE int count_less(const Order& order, const Item* run, Item item) {
+template <int N, class Item, class Before> DEVICE int count_before(const Item* run, Before before) {
   static_assert((N & (N - 1)) == 0);
   constexpr u32 kBytes = sizeof(Item);
   u32 start = __cvta_generic_to_shared(run), first = start;
   UNROLL for (int step = floor_log2(N) - 1; step >= 0; --step) {
     u32 beyond = first + (kBytes << step);
-    first = order.less(item_at<Item>(beyond - kBytes), item) ? beyond : first;
+    first = before(item_at<Item>(beyond - kBytes)) ? beyond : first;
   }
-  return (first - start) / kBytes + order.less(item_at<Item>(first), item);
+  return (first - start) / kBytes + before(item_at<Item>(first));
+}
+
+template <int N, class Order, class Item> DEVICE int count_less(const Order& order, const Item* run, Item item) {
+  return count_before<N>(run, [&](Item other) { return order.less(other, item); });
 }

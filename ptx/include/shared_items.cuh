@@ -35,3 +35,16 @@ template <class Item> DEVICE Item item_below(u32 address, u32 limit) {
   }
   return item;
 }
+
+// Reloads `a` if `choice` is not zero, and `b` if it is.
+template <class Item> DEVICE void reload_one(u32 choice, Item& a, u32 a_address, Item& b, u32 b_address) {
+  UNROLL for (int i = 0; i < Item::kLimbs; ++i) {
+    u32 a_at = a_address + i * Item::kLimbBits / 8, b_at = b_address + i * Item::kLimbBits / 8;
+    if constexpr (Item::kLimbBits == 64)
+      asm volatile("{ .reg .pred a; setp.ne.u32 a, %2, 0; @a ld.shared.b64 %0, [%3]; @!a ld.shared.b64 %1, [%4]; }"
+                   : "+l"(a.limb[i]), "+l"(b.limb[i]) : "r"(choice), "r"(a_at), "r"(b_at) : "memory");
+    else
+      asm volatile("{ .reg .pred a; setp.ne.u32 a, %2, 0; @a ld.shared.b32 %0, [%3]; @!a ld.shared.b32 %1, [%4]; }"
+                   : "+r"(a.limb[i]), "+r"(b.limb[i]) : "r"(choice), "r"(a_at), "r"(b_at) : "memory");
+  }
+}

@@ -57,6 +57,7 @@ def _sort(limits: SortThresholds) -> list[Family]:
     warp, few, block = limits.network_few_rows, limits.few_rows_from, limits.block
     alone, full = _moved("sort", few_rows=0), 8 * SM_COUNT
     wide = _moved("sort", network_few_rows=limits.network_one_word)
+    busy = _moved("sort", network_busy_from=0)
     overfull = _moved("sort", block=1024, bucket_slack=0.01, smallest_tile=4096)
     passes = _moved("sort", block=256, long_row=0, merge_tile_threads=32)
     sweeps, copied = _moved("sort", block=1024, sweep_from=0), _moved("sort", transpose_from=0)
@@ -66,6 +67,7 @@ def _sort(limits: SortThresholds) -> list[Family]:
         Family("a warp", 12, 24, (1, 9), (9, warp)),
         Family("a block", 6, 16, (1, 3), (warp + 1, few - 1)),
         Family("wide networks", 2, 12, (2, 3), (warp + 1, 512), types=_HALVES, form="keys", thresholds=wide),
+        Family("abbreviated", 3, 12, (2, 3), (33, 1024), types=_WORDS, form="keys", thresholds=busy),
         Family("columns", 3, 8, (17, 40), (30, 200), form="columns", thresholds=copied),
         Family("few rows", 4, 12, (1, 2), (few, 3 * few)),
         Family("merge passes", 3, 8, (1, 2), (257, 5000), form="opaque", thresholds=passes),

@@ -67,7 +67,7 @@ MUTANTS = [
         "comparator-unstable",
         "sort",
         "under a comparator that is called as it is, the later of two ties goes first",
-        [Edit("include/packed.cuh", "order.precedes(later, earlier)", "!order.precedes(earlier, later)")],
+        [Edit("include/packed.cuh", "&& order.precedes(a, b)", "&& !order.precedes(b, a)")],
     ),
     Mutant(
         "padding-ties",
@@ -76,10 +76,18 @@ MUTANTS = [
         [
             Edit(
                 _SHORT_ROWS,
-                "items[v] = Item::padding();",
-                "items[v] = Item::padding(), items[v].limb[0] ^= Row::kKeyed * Row::index(items[v]);",
+                "    network_sort<",
+                "    UNROLL for (int v = 0; v < V; ++v)\n"
+                "      if (Row::kKeyed && team.is_repeat(v)) items[v].limb[0] ^= Row::index(items[v]);\n"
+                "    network_sort<",
             )
         ],
+    ),
+    Mutant(
+        "abbreviations-trusted",
+        "sort",
+        "keys that tie on their leading bits get a few swaps, and are then taken to be in order",
+        [Edit("include/abbreviated.cuh", "(round == kSwapRounds) break;", "(round == kSwapRounds) return;")],
     ),
     Mutant(
         "short-last-warp",
@@ -91,7 +99,7 @@ MUTANTS = [
         "merge-barrier-dropped",
         "sort",
         "a round of merging overwrites shared memory while other warps still read it",
-        [Edit("include/block_merge.cuh", "(Order::kKeyed) {\n    __syncthreads();", "(Order::kKeyed) {")],
+        [Edit("include/merge_path.cuh", "(Order::kKeyed) {\n    __syncthreads();", "(Order::kKeyed) {")],
     ),
     Mutant(
         "bucket-barrier-dropped",

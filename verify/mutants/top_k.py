@@ -137,6 +137,6 @@ MUTANTS = [
         "slice-off-by-one",
         "top_k",
         "the copy after a full sort stops one short of k",
-        [Edit(_SORTING, "team, k - first,", "team, k - first - 1,")],
+        [Edit(_SORTING, "team{k, ", "team{k - 1, ")],
     ),
 ]

@@ -6,7 +6,7 @@
 
 // `member(i)` is the bucket's item i, and `exchange(i, j)` puts two of them in order where they lie.
 // `shared` holds V items a thread.
-template <int V, class Row, class Item, class Member, class Exchange>
+template <int V, bool TiesInOrder, class Row, class Item, class Member, class Exchange>
 DEVICE void sort_bucket(const Row& row, int first, int count, Member member, Exchange exchange, Item* shared) {
   if (count > blockDim.x * V) {
     // The samples were unlucky. That costs time and nothing else.
@@ -19,9 +19,8 @@ DEVICE void sort_bucket(const Row& row, int first, int count, Member member, Exc
     sorted = bins.sort<V>(count, member, shared);
   }
   if (!sorted) {
-    Item items[V];
-    load_tile(items, count, member);
-    block_merge_sort<kNetworkLanes<V>>(row, items, count, shared);
+    if constexpr (TiesInOrder) sort_stably<V>(row, count, member, shared);
+    else sort_by_less<V>(row, count, member, shared);
   }
   gather_sorted(row, first, count, [&](int i) { return shared[i]; });
 }

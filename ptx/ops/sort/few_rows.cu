@@ -119,5 +119,5 @@ template <int Threads, int V, int Samples, class Open> DEVICE void sort_one_buck
     Item a = member(low), b = member(high);
     if (row.less(b, a)) shared.members[low] = Row::index(b), shared.members[high] = Row::index(a);
   };
-  sort_bucket<V>(row, shared.tally >> 16, shared.tally & 0xffff, member, exchange, shared.items);
+  sort_bucket<V, false>(row, shared.tally >> 16, shared.tally & 0xffff, member, exchange, shared.items);
 }

@@ -41,7 +41,7 @@ def _block(job: SortJob) -> Tile | None:
     buckets = bucket_count(job)
     excess = 4 * job.limits.bucket_slack * ((buckets - 1) / SAMPLES) ** 0.5
     room = min(job.length, int((1 + excess) * job.length / buckets))
-    tiles = tiles_holding(job, job.unique_items, room, stages_operands=False)
+    tiles = tiles_holding(job, job.unique_items, room, stages_operands=False, ties_in_order=False)
     blocks = (replace(tile, threads=max(SAMPLES, next_power_of_two(tile.threads))) for tile in tiles)
     limit = job.limits.shared_bytes - BUCKET_TABLE_BYTES
     return next((block for block in blocks if _shared_bytes(job, block) <= limit), None)

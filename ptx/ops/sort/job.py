@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ptx import fusion, rows
+from ptx import codegen, fusion, rows
 from ptx.builder import PlanBuilder
+from ptx.kernel import Kernel
 from ptx.lazy import Lazy
 from ptx.ops.sort.thresholds import SortThresholds
 from ptx.orders import Order, Packing
+from ptx.plans import Pointer
 from refimpl.ir.types import TensorType
 
 Columns = Sequence[Lazy | None]
@@ -43,6 +45,11 @@ class SortJob:
     def widest(self) -> int:
         """The bytes of the widest element that passes through shared memory."""
         return max(self.order.elements[index].nbytes for index in self.moved)
+
+    @property
+    def has_integer_key(self) -> bool:
+        """Whether the keys together fit one machine integer, as the radix sorts and abbreviated keys need."""
+        return self.order.keys is not None and self.order.bits <= 64
 
     @property
     def unique_items(self) -> Packing:
@@ -83,6 +90,19 @@ class SortJob:
             for index, column in enumerate(self.inputs)
         )
         return replace(self, inputs=inputs, stored_axis=len(inputs[0].shape) - 1, disposable=strided)
+
+    def with_stored_stand_ins(self) -> "SortJob":
+        """Passes that reorder the operands would each find another first number to stand in for the NaNs."""
+        if self.order.nan_type is None:
+            return self
+        stand_ins = Pointer(self.builder.allocate("stand-ins", self.rows * self.order.nan_type.nbytes))
+        kernel = Kernel("sort_find_stand_ins")
+        arguments = [
+            rows.open_rows(kernel, self.order.without_index(), self.inputs),
+            kernel.pointer(codegen.bits_type(self.order.nan_type), stand_ins),
+        ]
+        self.builder.add(kernel.call("store_stand_ins", arguments, blocks=self.rows, threads=32))
+        return replace(self, order=replace(self.order, stand_ins=stand_ins))
 
     def _new_column(self, operand: int) -> Lazy:
         *others, length = self.inputs[0].shape

@@ -44,7 +44,10 @@ class _Candidate:
 
 
 def recognise(comparator: Expr, operands: int) -> tuple[Key, ...] | None:
-    """Keys that order every input exactly as the comparator does, or None."""
+    """Keys that order every input exactly as the comparator does, or None.
+
+    A key marked `nans_tie` does so only between numbers: with a NaN on either side the comparator says no.
+    """
     keys: list[Key] = []
     rest = scalar.rewrite(comparator, _fold)
     while rest is not _FALSE:
@@ -85,18 +88,23 @@ def _leading_key(root: Expr, candidate: _Candidate) -> tuple[Key, Expr] | None:
     if candidate.compare_type != "FLOAT":
         return Key(candidate.a, descending), if_equal
 
-    # An IEEE compare orders only if the comparator also sends all NaNs to one end, where they tie.
     a_nan, b_nan, both = (candidate.assume(root, _UNORDERED, _UNORDERED, nans) for nans in ("a", "b", "ab"))
+    if {a_nan, b_nan, both} == {_FALSE}:
+        return Key(_one_zero(candidate.a), descending, nans_tie=True), if_equal
+    # Otherwise an IEEE compare orders only if the comparator sends all NaNs to one end, where they tie.
     if {a_nan, b_nan} != {_TRUE, _FALSE} or both is not if_equal:
         return None
     return Key(_canonical(candidate.a, nan_is_greatest=a_nan is if_greater), descending), if_equal
 
 
 def _canonical(value: Expr, nan_is_greatest: bool) -> Expr:
-    zero, nan = scalar.constant(0, value.type), scalar.constant(float("nan"), value.type)
-    one_zero = scalar.select(scalar.compare(value, zero, "EQ"), zero, value)
-    is_nan = scalar.compare(value, value, "NE")
-    return scalar.select(is_nan, nan if nan_is_greatest else scalar.apply("negate", nan), one_zero)
+    nan, is_nan = scalar.constant(float("nan"), value.type), scalar.compare(value, value, "NE")
+    return scalar.select(is_nan, nan if nan_is_greatest else scalar.apply("negate", nan), _one_zero(value))
+
+
+def _one_zero(value: Expr) -> Expr:
+    zero = scalar.constant(0, value.type)
+    return scalar.select(scalar.compare(value, zero, "EQ"), zero, value)
 
 
 def _fold(node: Expr) -> Expr:

@@ -3,7 +3,7 @@
 #include "ops/sort/bucket.cuh"
 
 constexpr int kSamples = kWarp;  // from each tile
-constexpr int kMaxTiles = 160;
+constexpr int kMaxTiles = 160, kTileWarps = kMaxTiles / kWarp;
 
 // Where this block's row lies in the scratch buffers, and how it is split into tiles.
 struct Tiling {
@@ -35,12 +35,10 @@ DEVICE void tiles_and_sample(Open open, Tiling tiling, Item* runs, Item* samples
   Item* shared = &dynamic_shared<Item>();
   int first = tiling.first(tiling.tile), count = tiling.count(tiling.tile);
 
-  Item items[V];
-  load_tile(items, count, [&](int i) { return row.item(first + i); });
-  block_merge_sort<kNetworkLanes<V>>(row, items, count, shared);
-  BlockTeam<V> team;
+  sort_stably<V>(row, count, [&](int i) { return row.item(first + i); }, shared);
+  BlockTeam<V> team{count};
   Item* run = tiling.runs(runs) + first;
-  for_positions<V>(team, count, [&](int v) { run[team.position(v)] = shared[team.position(v)]; });
+  team.for_each([&](int v) { run[team.position(v)] = shared[team.position(v)]; });
   if (threadIdx.x < kSamples)
     tiling.samples(samples)[tiling.tile * kSamples + threadIdx.x] =
         shared[tiling.sample_position(tiling.tile, threadIdx.x)];
@@ -60,17 +58,23 @@ DEVICE void cut_tiles(Open open, Tiling tiling, const Item* runs, const Item* al
   const Item* own = samples + tiling.tile * kSamples;
   Item mine = own[lane_id()];
   int rank = 0;
+  // Which tile a sample is from says how it breaks ties.
+  int t = warp_id(), warps = blockDim.x / kWarp;
 #pragma unroll 4
-  for (int t = warp_id(); t < tiling.tiles; t += blockDim.x / kWarp)
-    rank += count_less<kSamples>(row, samples + t * kSamples, mine);
+  for (; !row.kKeyed && t < tiling.tile; t += warps)
+    rank += count_before<kSamples>(samples + t * kSamples, [&](Item other) { return !row.precedes(mine, other); });
+  if (!row.kKeyed && t == tiling.tile) rank += lane_id(), t += warps;
+#pragma unroll 4
+  for (; t < tiling.tiles; t += warps)
+    rank += count_before<kSamples>(samples + t * kSamples, [&](Item other) { return row.precedes(other, mine); });
   atomicAdd(&ranks[lane_id()], rank);
   __syncthreads();
 
   // A warp takes 32 tiles for one splitter. A block has one splitter on average, and rarely more than five.
   rank = ranks[lane_id()];
   u32 splitters = __ballot_sync(kAllLanes, rank % kSamples == 0 && rank > 0 && rank < tiling.tiles * kSamples);
-  constexpr int kWarpsEach = kMaxTiles / kWarp;
-  int groups = blockDim.x / kMaxTiles, group = warp_id() / kWarpsEach, t = threadIdx.x % kMaxTiles;
+  int groups = blockDim.x / kMaxTiles, group = warp_id() / kTileWarps;
+  t = threadIdx.x % kMaxTiles;
   if (t >= tiling.tiles) return;
   for (int turn = 0; splitters; splitters &= splitters - 1, turn = turn + 1 == groups ? 0 : turn + 1) {
     if (turn != group) continue;
@@ -103,13 +107,12 @@ struct Pieces {
       // Cuts may go backwards. Their running maximum does not, so the buckets still share no item.
       if (has_tile) cut[t] = low;
       __syncthreads();
-      for (int tile = lane_id(); tile < tiling.tiles; tile += kWarp) {
-        u32 furthest = 0;
+      u32 furthest[kTileWarps] = {};
+      auto tile = [&](int j) { return min(j * kWarp + lane_id(), tiling.tiles - 1); };
 #pragma unroll 4
-        for (int b = warp_id(); b < bucket; b += blockDim.x / kWarp)
-          furthest = max(furthest, tiling.cuts(cuts, b)[tile]);
-        atomicMax(&cut[tile], furthest);
-      }
+      for (int b = warp_id(); b < bucket; b += blockDim.x / kWarp)
+        UNROLL for (int j = 0; j < kTileWarps; ++j) furthest[j] = max(furthest[j], tiling.cuts(cuts, b)[tile(j)]);
+      UNROLL for (int j = 0; j < kTileWarps; ++j) atomicMax(&cut[tile(j)], furthest[j]);
       __syncthreads();
       if (has_tile) low = cut[t], high = max(low, high);
     }
@@ -143,5 +146,5 @@ DEVICE void buckets(Open open, Tiling tiling, Item* all_runs, const u32* cuts) {
   auto exchange = [&](int low, int high) {
     compare_exchange(row, runs[pieces.locate(low)], runs[pieces.locate(high)]);
   };
-  sort_bucket<V>(row, pieces.first, pieces.count, member, exchange, &dynamic_shared<Item>());
+  sort_bucket<V, true>(row, pieces.first, pieces.count, member, exchange, &dynamic_shared<Item>());
 }

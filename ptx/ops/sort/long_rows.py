@@ -37,7 +37,7 @@ def sort_long_rows(job: SortJob) -> Columns:
         name: str, template: str, block: Tile, written: Columns, *buffers: tuple[str, Pointer]
     ) -> None:
         kernel = Kernel(f"sort_{name}", _SOURCE)
-        rows = open_rows(kernel, packing, job.inputs, written)
+        rows = open_rows(kernel, packing, job.inputs, written, makes_items=name == "tiles_and_sample")
         tiling = kernel.integers("i32", (job.length, tiles))
         one = kernel.call(
             f"{name}{template}",

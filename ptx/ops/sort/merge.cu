@@ -5,14 +5,14 @@
 // Writes a tile's sorted items, now in `shared`, from `first` on.
 template <int V, class Row, class Local, class Origin>
 DEVICE void write_tile(const Row& row, int first, int count, typename Row::Item* shared, Local local, Origin origin) {
-  BlockTeam<V> team;
+  BlockTeam<V> team{count};
   int from[V];
-  for_positions<V>(team, count, [&](int v) {
+  team.for_each([&](int v) {
     auto item = shared[team.position(v)];
     row.write_decoded(item, first + team.position(v));
     from[v] = local(Row::index(item));
   });
-  permute_tile<V>(team, row, count, [&](int v) { return from[v]; }, origin,
+  permute_tile<V>(team, row, [&](int v) { return from[v]; }, origin,
                   [&](int v) { return first + team.position(v); }, shared);
 }
 
@@ -21,10 +21,7 @@ template <int V, class Open> DEVICE void sort_tiles(Open open, int length, u32 t
   using Item = typename decltype(row)::Item;
   Item* shared = &dynamic_shared<Item>();
   int first = blockIdx.x % tiles * blockDim.x * V, count = min(length - first, blockDim.x * V);
-
-  Item items[V];
-  load_tile(items, count, [&](int i) { return row.item(first + i); });
-  block_merge_sort<kNetworkLanes<V>>(row, items, count, shared);
+  sort_stably<V>(row, count, [&](int i) { return row.item(first + i); }, shared);
   write_tile<V>(row, first, count, shared, [&](int i) { return i - first; }, [&](int i) { return first + i; });
 }
 
@@ -57,7 +54,7 @@ DEVICE void find_splits(Open open, int length, u32 tiles, u32 all_tiles, int til
   RunPair pair(tile, tiles, tile_length, run_tiles, length);
   int diagonal = thread % 2 ? pair.to : pair.from;
   int mine = partition_point(max(0, diagonal - (pair.end - pair.b)), min(diagonal, pair.b - pair.a), [&](int i) {
-    return !row.less(row.item(pair.b + (diagonal - 1 - i)), row.item(pair.a + i));
+    return !row.precedes(row.item(pair.b + (diagonal - 1 - i)), row.item(pair.a + i));
   });
   Split split{mine, __shfl_xor_sync(kAllLanes, mine, 1)};
   if (thread != 2 * tile) return;
@@ -79,10 +76,10 @@ DEVICE void merge_tiles(Open open, int length, u32 tiles, int run_tiles, const S
   auto origin = [&](int i) { return i + (i < a_count ? a_first : b_shift); };
   auto local = [&](int i) { return i - (i < pair.b ? a_first : b_shift); };
 
-  BlockTeam<V> team;
+  BlockTeam<V> team{count};
   Item items[V];
-  for_positions<V>(team, count, [&](int v) { items[v] = row.item(origin(team.position(v))); });
-  for_positions<V>(team, count, [&](int v) { shared[team.position(v)] = items[v]; });
+  team.for_each([&](int v) { items[v] = row.item(origin(team.position(v))); });
+  team.for_each([&](int v) { shared[team.position(v)] = items[v]; });
   __syncthreads();
   merge_runs(row, items, shared_address(shared), 0, a_count, count);
   store_blocked(items, count, shared);

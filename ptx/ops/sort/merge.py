@@ -35,6 +35,7 @@ def sort_rows_by_merging(job: SortJob) -> Columns:
 
 def sort_by_merge_passes(job: SortJob) -> Columns:
     """Every pass moves the operands themselves, so the only scratch is one more copy of them."""
+    job = job.with_stored_stand_ins()
     packing, threads = job.unique_items, job.limits.merge_tile_threads
     element_bytes = max(packing.nbytes, job.widest)
     tile = Tile(threads, 17 if element_bytes <= 8 else 9, element_bytes)

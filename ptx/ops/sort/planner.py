@@ -69,9 +69,10 @@ def choose_regime(job: SortJob) -> Regime:
         return radix.sort_rows_by_radix
     if can_merge:
         return merge.sort_rows_by_merging
-    if long_rows.fits(job) and not (radix.takes(job) and job.rows * length >= limits.sweep_from):
+    if long_rows.fits(job) and not (job.has_integer_key and job.rows * length >= limits.sweep_from):
         return long_rows.sort_long_rows
-    return radix.sort_by_sweeps if radix.takes(job) else merge.sort_by_merge_passes
+    # Past 64 bits of key, merging makes fewer passes.
+    return radix.sort_by_sweeps if job.has_integer_key else merge.sort_by_merge_passes
 
 
 def _order(builder: PlanBuilder, op: Sort, columns: Sequence[Lazy], captured: Sequence[Lazy]) -> Order:
@@ -89,7 +90,9 @@ def _order(builder: PlanBuilder, op: Sort, columns: Sequence[Lazy], captured: Se
     keys = recognise(comparator, len(columns))
     if keys is not None:
         keys = tuple(takewhile(lambda key: not _is_position(key, columns), keys))
-        if sum(key.value.type.bits for key in keys) + 32 <= MAX_ITEM_BITS:
+        # No one number could stand in for a NaN that has other keys around it.
+        nans_are_placed = len(keys) == 1 or not any(key.nans_tie for key in keys)
+        if nans_are_placed and sum(key.value.type.bits for key in keys) + 32 <= MAX_ITEM_BITS:
             return Order(elements, keys, captured=tuple(in_memory))
     return Order(elements, None, comparator, tuple(in_memory))
 

@@ -18,14 +18,14 @@ template <int Threads, int V> struct BlockRadixShared {
 template <int Threads, int V, class Open> DEVICE void sort_rows_by_radix(Open open, int length, int passes) {
   auto& shared = dynamic_shared<BlockRadixShared<Threads, V>>();
   auto row = open(blockIdx.x);
-  BlockTeam<V> team;
+  BlockTeam<V> team{length};
   int from[V];
   UNROLL for (int v = 0; v < V; ++v) {
     from[v] = team.position(v);
     shared.digits[team.position(v)] = kDigits - 1;
   }
   for (int pass = 0; pass < passes; ++pass) {
-    for_positions<V>(team, length, [&](int v) {
+    team.for_each([&](int v) {
       shared.digits[team.position(v)] = digit_of(row, team.position(v), pass);
     });
     __syncthreads();
@@ -37,7 +37,7 @@ template <int Threads, int V, class Open> DEVICE void sort_rows_by_radix(Open op
     __syncthreads();
     UNROLL for (int v = 0; v < V; ++v) from[v] = shared.order[team.position(v)];
   }
-  permute_tile<V>(team, row, length, [&](int v) { return from[v]; }, [](int i) { return i; },
+  permute_tile<V>(team, row, [&](int v) { return from[v]; }, [](int i) { return i; },
                   [&](int v) { return team.position(v); }, &shared);
 }
 
@@ -102,10 +102,10 @@ DEVICE void sweep(Open open, int length, u32 tiles, int pass, int passes, const 
   int first = tile * Threads * V, count = min(length - first, Threads * V);
   bool has_digit = threadIdx.x < kDigits;
 
-  BlockTeam<V> team;
+  BlockTeam<V> team{count};
   u32 digits[V], ranks[V];
   UNROLL for (int v = 0; v < V; ++v) digits[v] = kDigits - 1;
-  for_positions<V>(team, count, [&](int v) { digits[v] = digit_of(row, first + team.position(v), pass); });
+  team.for_each([&](int v) { digits[v] = digit_of(row, first + team.position(v), pass); });
   auto digit = [&](int v) { return digits[v]; };
   auto bin = shared.rank.count(ranks, digit);
   u32* word = status + u64(ticket) * kDigits + threadIdx.x;
@@ -126,6 +126,6 @@ DEVICE void sweep(Open open, int length, u32 tiles, int pass, int passes, const 
   // Kept packed: sources and destinations held apart would spill.
   u32 entries[V];
   UNROLL for (int v = 0; v < V; ++v) entries[v] = shared.order[team.position(v)];
-  permute_tile<V>(team, row, count, [&](int v) { return entries[v] & 0xffff; }, [&](int i) { return first + i; },
+  permute_tile<V>(team, row, [&](int v) { return entries[v] & 0xffff; }, [&](int i) { return first + i; },
                   [&](int v) { return shift_of_digit[entries[v] >> 16] + team.position(v); }, &shared);
 }

@@ -11,13 +11,9 @@ SWEEP_THREADS = 384
 _COUNT_THREADS = 512
 
 
-def takes(job: SortJob) -> bool:
-    """Past 64 bits of key, merging makes fewer passes."""
-    return job.order.keys is not None and job.order.bits <= 64
-
-
 def row_fits(job: SortJob) -> bool:
-    return takes(job) and job.length <= job.limits.block and _row_bytes(job) <= job.limits.shared_bytes
+    fits = job.length <= job.limits.block and _row_bytes(job) <= job.limits.shared_bytes
+    return job.has_integer_key and fits
 
 
 def sort_rows_by_radix(job: SortJob) -> Columns:
@@ -37,6 +33,7 @@ def sort_rows_by_radix(job: SortJob) -> Columns:
 
 def sort_by_sweeps(job: SortJob) -> Columns:
     """Every pass moves the operands themselves: a final gather would fetch a whole sector an element."""
+    job = job.with_stored_stand_ins()
     packing, passes = job.order.without_index(decodes=False), _passes(job)
     per_thread = 16 if job.widest <= 4 else 8
     tile = SWEEP_THREADS * per_thread

@@ -1,31 +1,52 @@
 // Rows that fit in the registers of a warp, or of part of one: a sorting network and no block-wide barrier.
-#include "include/network.cuh"
-#include "include/permute.cuh"
+#include "include/abbreviated.cuh"
 
-// `TeamBytes` of shared memory hold a row's items, padded against bank conflicts, and then each operand in turn.
-template <int Lanes, int V, int TeamBytes, class Open> DEVICE void sort_short_rows(Open open, u64 rows, int length) {
-  using Row = decltype(open(0));
+template <class Row, int Lanes, int V> struct ShortRow {
   using Item = typename Row::Item;
-  LaneTeam<Lanes> team;
-  u64 row_number = (u64(blockIdx.x) * blockDim.x + threadIdx.x) / Lanes;
-  Row row = open(min(row_number, rows - 1));
-  // A team past the last row still takes part in its warp's shuffles.
-  int count = row_number < rows ? length : 0;
+  Row row;
+  LaneTeam<Lanes, V> team;
+  void* shared;  // holds the items, padded against bank conflicts, and then each operand in turn
 
-  Item items[V];
-  UNROLL for (int v = 0; v < V; ++v) items[v] = Item::padding();
-  for_positions<V>(team, count, [&](int v) { items[v] = row.item(team.position(v)); });
-  lanes_sort<Lanes>(row, items);
+  DEVICE void sort_items() {
+    Item items[V];
+    team.for_each([&](int v) { items[v] = pick(team.is_repeat(v), Item::padding(), row.item(team.position(v))); });
+    network_sort<Lanes>(row, items);
+    write([&](int v) { return items[v]; }, [&](Item item, int rank) {
+      row.write_decoded(item, rank);
+      return Row::index(item);
+    });
+  }
 
-  Item* shared = reinterpret_cast<Item*>(&dynamic_shared<u8>() + threadIdx.x / Lanes * TeamBytes);
-  UNROLL for (int v = 0; v < V; ++v) shared[team.first * (V + 1) + v] = items[v];
-  team.sync();
-  int from[V];
-  for_positions<V>(team, count, [&](int v) {
-    Item item = shared[team.position(v) + u32(team.position(v)) / V];
-    row.write_decoded(item, team.position(v));
-    from[v] = Row::index(item);
-  });
-  permute_tile<V>(team, row, count, [&](int v) { return from[v]; }, [](int i) { return i; },
-                  [&](int v) { return team.position(v); }, shared);
+  // Here an item is the key alone.
+  DEVICE void sort_abbreviated() {
+    using Key = typename Item::Limb;
+    AbbreviatedSort<Lanes, V, Key> sorter{team};
+    sorter.sort([&](int i) { return row.item(i).limb[0]; }, static_cast<Key*>(shared));
+    team.sync();
+    write([&](int v) { return sorter.position(v); }, [](int position, int) { return position; });
+  }
+
+  // Deals the lanes' `sorted(v)` out for coalesced writes. `origin(that, rank)` is where the element came from.
+  template <class Sorted, class Origin> DEVICE void write(Sorted sorted, Origin origin) {
+    auto* dealt = static_cast<decltype(sorted(0))*>(shared);
+    UNROLL for (int v = 0; v < V; ++v) dealt[team.lane * (V + 1) + v] = sorted(v);
+    team.sync();
+    int from[V];
+    team.for_each([&](int v) {
+      int rank = team.position(v);
+      from[v] = origin(dealt[rank + u32(rank) / V], rank);
+    });
+    permute_tile<V>(team, row, [&](int v) { return from[v]; }, [](int i) { return i; },
+                    [&](int v) { return team.position(v); }, shared);
+  }
+};
+
+template <int Lanes, int V, int TeamBytes, bool Abbreviates, class Open>
+DEVICE void sort_short_rows(Open open, u64 rows, int length) {
+  // A team past the last row has to take part in its warp's shuffles, so it sorts that row again.
+  u64 row_number = min((u64(blockIdx.x) * blockDim.x + threadIdx.x) / Lanes, rows - 1);
+  ShortRow<decltype(open(0)), Lanes, V> short_row{
+      open(row_number), {length}, &dynamic_shared<u8>() + threadIdx.x / Lanes * TeamBytes};
+  if constexpr (Abbreviates) short_row.sort_abbreviated();
+  else short_row.sort_items();
 }

@@ -3,22 +3,24 @@ from ptx.kernel import Kernel, ceil_div, next_power_of_two
 from ptx.ops.sort.job import Columns, SortJob
 from ptx.rows import open_rows
 
-_THREADS = 128
+_THREADS = 128  # kNetworkWarps
 _ITEM_REGISTERS = 64
 
 
 def longest_row(job: SortJob) -> int:
-    if job.rows < SM_COUNT * _THREADS // 32:
+    is_quiet = job.rows < SM_COUNT * _THREADS // 32 and not _fills_the_chip(job)
+    if is_quiet or job.order.keys is None:
         return job.limits.network_few_rows
-    words = job.smallest_items.words
-    fits = 32 * _ITEM_REGISTERS // next_power_of_two(max(words, job.widest // 2))
+    words = 1 if _abbreviates(job) else job.smallest_items.words
+    fits = 32 * _ITEM_REGISTERS // next_power_of_two(max(words, job.widest // 4))
     return min(fits, job.limits.network_one_word if words == 1 else job.limits.network)
 
 
 def sort_short_rows(job: SortJob) -> Columns:
-    packing, outputs, size = job.smallest_items, job.new_outputs(), next_power_of_two(job.length)
+    outputs, size = job.new_outputs(), next_power_of_two(job.length)
+    packing = job.order.without_index(decodes=False) if _abbreviates(job) else job.smallest_items
     # An exchange within a lane costs half of one between lanes, but a chip that is not full wants more lanes.
-    per_lane = min(8, 1 << (size.bit_length() - 1) // 2) if job.rows * size >= SM_COUNT * 2048 else 1
+    per_lane = min(8, 1 << (size.bit_length() - 1) // 2) if _fills_the_chip(job) else 1
     lanes = min(32, size // per_lane)
     per_lane = size // lanes
     element_bytes = max(packing.nbytes, job.widest)
@@ -26,12 +28,24 @@ def sort_short_rows(job: SortJob) -> Columns:
 
     kernel = Kernel("sort_by_network", "ops/sort/short_rows.cu")
     rows = open_rows(kernel, packing, job.inputs, outputs)
+    # A constant length lets the compiler drop all that handles a ragged end.
+    length = str(size) if job.length == size else kernel.integer("i32", job.length)
     launch = kernel.call(
-        f"sort_short_rows<{lanes}, {per_lane}, {team_bytes}>",
-        [rows, *kernel.parameters(("u64", job.rows), ("i32", job.length))],
+        f"sort_short_rows<{lanes}, {per_lane}, {team_bytes}, {str(_abbreviates(job)).lower()}>",
+        [rows, kernel.integer("u64", job.rows), length],
         blocks=ceil_div(job.rows * lanes, _THREADS),
         threads=_THREADS,
         shared_bytes=_THREADS // lanes * team_bytes,
     )
     job.builder.add(launch)
     return outputs
+
+
+def _fills_the_chip(job: SortJob) -> bool:
+    return job.rows * next_power_of_two(job.length) >= job.limits.network_busy_from
+
+
+def _abbreviates(job: SortJob) -> bool:
+    """It saves instructions but adds steps, so it is for when the SMs have enough to do."""
+    pays = job.smallest_items.words > 1 and job.length >= job.limits.abbreviate_from and _fills_the_chip(job)
+    return job.has_integer_key and pays

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
+from ptx.counters import SM_COUNT
+
 
 @dataclass(frozen=True)
 class SortThresholds:
-    # Row lengths up to which a sorting network is used: when there are too few rows to fill the chip, when
-    # there are enough, and when an item is also a single word.
+    # Row lengths up to which a sorting network is used: without a key or enough rows to fill the chip, with
+    # both, and when an item is also a single word or can be abbreviated to one.
     network_few_rows: int = 128
     network: int = 256
     network_one_word: int = 1024
+    network_busy_from: int = SM_COUNT * 2048  # slots in all, from which a lane takes several
+    abbreviate_from: int = 17  # the row length from which a busy network cuts its keys down to one word
     few_rows_from: int = 1025
     # Row lengths from which a block's radix sort beats its merge sort, for 8-bit and 16-bit keys.
     radix_one_byte_from: int = 2049

@@ -7,8 +7,10 @@ from ptx.ops.sort.job import SortJob
 from ptx.orders import Packing
 
 MAX_THREADS = 512
-# Four has the least latency. The rest are odd, so that the threads' stores fall in different banks.
-_PER_THREAD = (4, 9, 17, 33)
+# Odd, so that the threads' stores fall in different banks.
+_PER_THREAD = (9, 17, 33)
+# The least latency: with four a warp sorts by a network, but a comparator must then break ties by index.
+_FEWEST_FOR_NETWORK, _FEWEST_FOR_MERGES = 4, 7
 _ITEM_REGISTERS = 68
 # Static shared memory beside a bucket: BlockBins, and the table of a long row's pieces.
 BUCKET_TABLE_BYTES = 11 * 1024
@@ -26,17 +28,20 @@ class Tile:
 
     @property
     def shared_bytes(self) -> int:
-        return self.capacity * self.element_bytes
+        return (self.capacity + 1) * self.element_bytes  # a merge reads one past its runs
 
 
-def tiles_holding(job: SortJob, packing: Packing, count: int, stages_operands: bool = True) -> list[Tile]:
+def tiles_holding(
+    job: SortJob, packing: Packing, count: int, stages_operands: bool = True, ties_in_order: bool = True
+) -> list[Tile]:
     """The shapes that can hold this many items, from most threads to fewest."""
     element_bytes = max(packing.nbytes, job.widest if stages_operands else 0)
     # Wide operands and a comparator's own values need registers too.
     registers = max(element_bytes // 4, packing.words + (job.order.keys is None))
+    fewest = _FEWEST_FOR_MERGES if job.order.keys is None and ties_in_order else _FEWEST_FOR_NETWORK
     tiles = [
         Tile(32 * ceil_div(count, 32 * per_thread), per_thread, element_bytes)
-        for per_thread in _PER_THREAD
+        for per_thread in (fewest, *_PER_THREAD)
         if per_thread * registers <= _ITEM_REGISTERS
     ]
     return [

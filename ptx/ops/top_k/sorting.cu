@@ -5,11 +5,10 @@
 template <int V, class Open> DEVICE void copy_first_k(Open open, u64 rows, u32 parts, int k) {
   u64 warp = (u64(blockIdx.x) * blockDim.x + threadIdx.x) / kWarp, row_number = warp / parts;
   if (row_number >= rows) return;
-  int first = (warp - row_number * parts) * kWarp * V;
-  LaneTeam<kWarp> team;
+  BlockTeam<V> team{k, int(warp - row_number * parts) * kWarp * V};
   open(row_number).for_each_column([&](auto in, auto out) {
     BitsOf<sizeof(in[0])> values[V];
-    for_positions<V>(team, k - first, [&](int v) { values[v] = in[first + team.position(v)]; });
-    for_positions<V>(team, k - first, [&](int v) { out[first + team.position(v)] = values[v]; });
+    team.for_each([&](int v) { values[v] = in[team.position(v)]; });
+    team.for_each([&](int v) { out[team.position(v)] = values[v]; });
   });
 }

@@ -29,8 +29,12 @@ def by_keys(keys):
     def for_b(node):
         return scalar.parameter(node.attribute + 1, node.type) if node.op == "parameter" else node
 
-    pairs = [(key.value, scalar.rewrite(key.value, for_b))[:: -1 if key.descending else 1] for key in keys]
-    return derived.lexicographic_less(pairs) if keys else scalar.constant(False, ELEMENT_TYPES["i1"])
+    before = scalar.constant(False, ELEMENT_TYPES["i1"])
+    for key in reversed(keys):
+        a, b = (key.value, scalar.rewrite(key.value, for_b))[:: -1 if key.descending else 1]
+        relate = scalar.compare if key.nans_tie else derived.total_compare
+        before = scalar.select(relate(a, b, "EQ"), before, relate(a, b, "LT"))
+    return before
 
 
 def on_all_special_values(body):
@@ -58,10 +62,12 @@ RECOGNISED = {
     "NaNs first": (lambda a, b, i, j: (a < b) | ((a != a) & (b == b)), [False]),
     "descending, NaNs first": (lambda a, b, i, j: (a > b) | ((a != a) & (b == b)), [True]),
     "descending, NaNs last": (lambda a, b, i, j: (a > b) | ((b != b) & (a == a)), [True]),
+    "IEEE less": (lambda a, b, i, j: a < b, [False]),
+    "IEEE greater, then an index": (lambda a, b, i, j: (a > b) | ((a == b) & (i < j)), [True, False]),
     "everything ties": (lambda a, b, i, j: (i < j) & (i > j) & False, []),
 }
 NOT_RECOGNISED = {
-    "IEEE less, which NaNs break": lambda a, b, i, j: a < b,
+    "NaNs before and after everything": lambda a, b, i, j: ~(a >= b),
     "not strict": lambda a, b, i, j: i <= j,
     "different functions": lambda a, b, i, j: i + 1 < j,
     "different operands": lambda a, b, i, j: bits(a) < j,

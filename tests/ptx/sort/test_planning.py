@@ -31,7 +31,8 @@ slow = pytest.mark.slow
 # The last shape that one kernel takes, the axis that grows by one, and the kernels on either side.
 BOUNDARIES = [
     ((2, T.network_few_rows), 1, PAIRS, "sort_by_network", "sort_by_merging"),
-    ((528, T.network), 1, PAIRS, "sort_by_network", "sort_by_merging"),
+    ((528, T.network), 1, ("complex<f64>", "i32"), "sort_by_network", "sort_by_merging"),
+    ((264, T.network_one_word), 1, PAIRS, "sort_by_network", "sort_by_merging"),
     pytest.param((528, T.network_one_word), 1, ("f32",), "sort_by_network", "sort_by_merging", marks=slow),
     ((2, T.few_rows_from - 1), 1, PAIRS, "sort_by_merging", "sort_few_rows"),
     ((T.few_rows, 1100), 0, PAIRS, "sort_few_rows", "sort_by_merging"),
@@ -90,6 +91,7 @@ LARGE = [
     ((4, 8000), PAIRS),
     ((1, 134832), PAIRS),
     ((4096, 1024), PAIRS),
+    ((4096, 1000), PAIRS),
     ((1, 2**24), PAIRS),
     ((1, 900_000_000), ("f32",)),
     ((3_000_000_000, 2), ("i8",)),
@@ -130,12 +132,20 @@ def test_a_row_past_the_index_width_is_refused():
         plan_for((MAX_ROW + 1,), "i8")
 
 
-@pytest.mark.parametrize("shape", [(4, 8000), (1, 134832)])
+@pytest.mark.parametrize("shape", [(4, 8000), (1, 134832), (264, 1024)])
 def test_no_input_pattern_costs_three_times_a_random_one(shape):
     program = sort_program(types(shape, *PAIRS), descending=True)
     patterns = ["random", "all-equal", "sorted", "reversed", "periodic", "few-valued"]
     random, *others = (ptx.profile(program, *operands(shape, *PAIRS, pattern=one)).span for one in patterns)
     assert max(others) <= 3 * random
+
+
+def test_a_ragged_row_costs_little_more_than_a_power_of_two():
+    ragged, whole = (
+        ptx.profile(sort_program(types(shape, *PAIRS)), *operands(shape, *PAIRS, pattern="random")).span
+        for shape in ((264, 1000), (264, 1024))
+    )
+    assert ragged <= 1.15 * whole
 
 
 def test_the_serial_baseline_is_right_and_quadratic():

@@ -63,12 +63,12 @@ def coin_toss(a, b, _a_id, _b_id):
     return (a.view(np.uint32) * 0x9E3779B1 + b.view(np.uint32) * 0x85EBCA6B) & (1 << 20) == 0
 
 
-def ieee_less(a, b, _a_id, _b_id):
-    return a < b
+def negative_difference(a, b, _a_id, _b_id):
+    return a - b < 0
 
 
 @pytest.mark.parametrize("name", COMPARATOR_REGIMES)
-@pytest.mark.parametrize("comparator", [coin_toss, ieee_less])
+@pytest.mark.parametrize("comparator", [coin_toss, negative_difference])
 @settings(max_examples=3)
 @given(pattern=st.sampled_from(["mixed", "specials", "bits"]), seed=seeds)
 @example(pattern="mixed", seed=1)
@@ -101,6 +101,20 @@ def test_buckets_with_gaps_and_ties_that_crowd_their_bins(name, key):
     shares = np.array([1, 8, 1, 1, 60, 1, 28]) / 100
     keys[0] = np.random.default_rng(0).choice(clumps, 4000, p=shares)
     keys[1, ::2] = np.random.default_rng(1).integers(0, 20, 2000)
+    with REGIMES[name]():
+        assert_sorts_like_the_reference(keys, ids)
+
+
+@pytest.mark.parametrize("name", ["abbreviated", "square network"])
+@pytest.mark.parametrize("key", ["ui32", "ui64"])
+def test_keys_that_tie_when_abbreviated(name, key):
+    """Each row spans the whole range, but in clumps whose keys differ only further down."""
+    keys, ids = operands((12, REGIMES[name].longest - 3), key, "i32", pattern="bits")
+    width, draw = 8 * keys.itemsize, np.random.default_rng(0).choice
+    for row, clumps in zip(keys, (2, 3, 5, 9, 30, 300) * 2, strict=True):
+        varying = sum(1 << int(bit) for bit in draw(width - 12, 9, replace=False)) | 3
+        row[:] = draw(row[:clumps], row.size) ^ (row & varying)
+        row[[5, -5]] = np.iinfo(keys.dtype).max, 0
     with REGIMES[name]():
         assert_sorts_like_the_reference(keys, ids)
 
