@@ -111,7 +111,8 @@ def _top_k(limits: TopKThresholds) -> list[Family]:
 
 def _transpose(limits: TransposeThresholds) -> list[Family]:
     narrow, long = limits.narrow, limits.narrow_length_from
-    wide, unrolled = _moved("transpose", wide_from=1), _moved("transpose", unroll_from=1, grid_blocks=3)
+    wide = _moved("transpose", wide_from=1)
+    unrolled = _moved("transpose", unroll_from=1, grid_blocks=3, plane_from=2**30)
     return [
         Family("tiny", 12, 4, (1, 6), (1, 6)),
         *_empty(),

@@ -1,4 +1,4 @@
-"""Transposes: square, fused, narrow, unaligned, and with the innermost axis kept. All outgrow the L2."""
+"""Transposes: square, fused, narrow, unaligned, innermost axis kept, and short axes. All outgrow the L2."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -106,6 +106,7 @@ def _case(
     )
 
 
+_PIXEL_SHUFFLE = (0, 1, 4, 2, 5, 3)
 _NARROW: list[Target] = [Speedup(1.2), AtMost("launches", 1), *_NO_WASTE]
 
 CASES = [
@@ -130,4 +131,7 @@ CASES = [
     _case("unaligned 8191x8193", "bf16", (8191, 8193), (1023, 1025)),
     _case("kept 8192x4096x3", "ui8", (8192, 4096, 3), (512, 512, 3), permutation=(1, 0, 2)),
     _case("kept 8x4096x32x128", "bf16", (8, 4096, 32, 128), (2, 128, 32, 128), permutation=(0, 2, 1, 3)),
+    _case(
+        "pixel shuffle", "bf16", (16, 64, 2, 2, 128, 128), (1, 16, 2, 2, 64, 64), permutation=_PIXEL_SHUFFLE
+    ),
 ]
