@@ -21,27 +21,35 @@ template <int Rows, int Window, int Boundary, bool Skewed, int N> struct Ragged 
     finish_staging();
 
     // A thread's rows all slide alike, so it works out the places of its columns once.
-    int first_row = first_row_of(threadIdx.x / kLanes);
+    int first_row = first_row_of(threadIdx.x / kLanes), lane = threadIdx.x % kLanes;
     T* first = result.origin + ((tile.row + first_row) * result.row_stride + first_column);
-    int slide = u64(first + lead) / sizeof(T) % Boundary;
+    int slide = u64(first + lead) / sizeof(T) % Boundary, start = lead - slide;
     UNROLL for (int ahead = 0; ahead < Window; ahead += kLanes * N) {
-      int position = lead - slide + ahead + threadIdx.x % kLanes * N;
-      if (position >= 0 && position + N <= end) {
-        UNROLL for (int below = 0; below < Rows; below += kRowsAtOnce) {
-          if (first_row + below >= part.rows) break;
-          auto values = Body::template apply<N>(read<N>(part, views, first_row + below, position)...);
-          store_packet(first + (below * result.row_stride + position), values);
-        }
-      } else {
-        // A packet that overhangs either end of a row.
-        _Pragma("unroll 1") for (int at = larger(position, 0); at < smaller(position + N, end); ++at) {
-          UNROLL for (int below = 0; below < Rows; below += kRowsAtOnce) {
-            if (first_row + below >= part.rows) break;
-            auto value = Body::template apply<1>(read<1>(part, views, first_row + below, at)...);
-            first[below * result.row_stride + at] = value[0];
-          }
-        }
+      int at = start + ahead + lane * N;
+      if (at >= 0 && at + N <= end) write<Body, N>(part, first, result.row_stride, first_row, at, views...);
+    }
+
+    // A row's lanes share out the elements of the packets that overhang its ends.
+    auto write_elements = [&](int from, int to) {
+      _Pragma("unroll 1") for (int at = from + lane; at < to; at += kLanes) {
+        write<Body, 1>(part, first, result.row_stride, first_row, at, views...);
       }
+    };
+    if constexpr (Boundary > 1) {
+      int last_packet = start + (larger(end - start, 0) & -N);
+      if (start < 0) write_elements(0, smaller(start & (N - 1), end));
+      if (last_packet >= 0 && last_packet < start + Window) write_elements(last_packet, end);
+    }
+  }
+
+  // `Count` elements from position `at` on, in each of a thread's rows.
+  template <class Body, int Count, class T, class Offset, class... Views>
+  static DEVICE void write(const Tile<Offset>& part, T* first, Offset row_stride, int first_row, int at,
+                           const Views&... views) {
+    UNROLL for (int below = 0; below < Rows; below += kRowsAtOnce) {
+      if (first_row + below >= part.rows) break;
+      auto values = Body::template apply<Count>(read<Count>(part, views, first_row + below, at)...);
+      store_packet(first + (below * row_stride + at), values);
     }
   }
 

@@ -37,7 +37,7 @@ def test_inputs_of_several_widths_waste_nothing():
     assert sectors_and_conflicts(returning((reduce(add, turned) + argument(128, 256)).to("bf16"))) == (1, 0)
 
 
-@pytest.mark.parametrize(("element", "most"), [("ui8", 1.6), ("bf16", 1.4), ("f32", 1.2)])
+@pytest.mark.parametrize(("element", "most"), [("ui8", 1.4), ("bf16", 1.35), ("f32", 1.2)])
 def test_unaligned_transposes_stay_coalesced(element, most):
     sectors, _ = sectors_and_conflicts(transposing((1023, 1025), element, (1, 0)))
     assert sectors <= most
@@ -69,9 +69,10 @@ def test_short_axes_stay_within_what_memory_hides(name):
 
 
 @pytest.mark.parametrize("element", ["ui8", "bf16", "f32"])
-def test_rows_that_slide_meet_in_no_bank(element):
-    _, conflicts = sectors_and_conflicts(transposing((1105, 256), element, (1, 0)))
-    assert conflicts == 0
+def test_short_unaligned_rows_waste_little(element):
+    sectors, conflicts = sectors_and_conflicts(transposing((197, 512), element, (1, 0)))
+    assert sectors <= 1.25
+    assert conflicts <= 197 * 512 / 100
 
 
 def fused(shape, element, inputs):

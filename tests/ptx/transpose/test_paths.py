@@ -108,6 +108,12 @@ def test_an_odd_narrow_plane_needs_no_box(shape, element):
         check(shape, element, (0, 2, 1), "narrow")
 
 
+@pytest.mark.parametrize("length", [9, 15, 17, 31, 33, 225, 241, 255, 257])
+def test_ragged_rows_end_anywhere_in_a_packet_or_a_window(length):
+    with limits(plane_from=0, ragged_from=0):
+        check((length, 40), "ui8", (1, 0), "ragged")
+
+
 @pytest.mark.parametrize("flipped", [(0,), (1,), (2,), (0, 1, 2)], ids=str)
 def test_a_box_takes_reversed_axes(flipped):
     x = np.flip(bits((151, 131, 3), "ui8"), flipped)
