@@ -82,7 +82,8 @@ class Emulator:
 
     def run(self, plan: Plan, host: HostMemory) -> Counters:
         buffers = Storage([allocate(buffer, host.get(buffer)) for buffer in plan.buffers], state.FIRST_BUFFER)
-        variables = {} if self._variables is None else self._variables
+        # Copies, so that a fault leaves no module's variables half written.
+        variables = {text: storage.copy() for text, storage in (self._variables or {}).items()}
         checks = sum(bit for name, bit in _CHECKS.items() if getattr(self, name))
         schedule = Schedule(int(self.seed), self.block_order, int(self.resident_blocks), self.budget)
         counters = Counters()
@@ -95,6 +96,8 @@ class Emulator:
             counters += execution.run(schedule, checks, self.profile, self.trace)
         if self.check_undefined:
             _check_results(plan, buffers)
+        if self._variables is not None:
+            self._variables.update(variables)
         for buffer, allocation in zip(plan.buffers, buffers.allocations, strict=True):
             if buffer.role in (Role.INOUT, Role.OUTPUT):
                 host[buffer][:] = allocation.data

@@ -2,17 +2,20 @@
 
 import math
 
+from ptx.emulator.core.state import LANES
 from ptx.emulator.decoding.kernels import Kernel
+from ptx.emulator.decoding.symbols import SYSTEM_SHARED_BYTES
+from ptx.emulator.instructions.specials import SM_WARPS
 from ptx.errors import KernelFault
 from ptx.plans import Launch
 
-MAX_SHARED_BYTES = 227 * 1024
+_MAX_SHARED_BYTES = 227 * 1024
 _MAX_STATIC_SHARED_BYTES = 48 * 1024
 _MAX_LOCAL_BYTES = 512 * 1024
 _MAX_PARAMETER_BYTES = 32764
 _MAX_THREADS = 1024
 _MAX_BLOCK, _MAX_GRID = (1024, 1024, 64), (2**31 - 1, 65535, 65535)
-_SM_WARPS, _SM_BLOCKS, _SM_SHARED_BYTES, _RESERVED_SHARED_BYTES = 64, 32, 228 * 1024, 1024
+_SM_BLOCKS, _SM_SHARED_BYTES = 32, _MAX_SHARED_BYTES + SYSTEM_SHARED_BYTES
 
 
 def check_launch(kernel: Kernel, launch: Launch, is_strict: bool) -> None:
@@ -22,10 +25,13 @@ def check_launch(kernel: Kernel, launch: Launch, is_strict: bool) -> None:
         raise KernelFault("launch", cause, launch.entry)
 
 
+def warps_per_block(launch: Launch) -> int:
+    return -(-math.prod(launch.block) // LANES)
+
+
 def blocks_per_sm(kernel: Kernel, launch: Launch) -> int:
-    shared_bytes = kernel.shared.static_bytes + launch.shared_bytes + _RESERVED_SHARED_BYTES
-    warps = -(-math.prod(launch.block) // 32)
-    return max(1, min(_SM_BLOCKS, _SM_WARPS // warps, _SM_SHARED_BYTES // shared_bytes))
+    shared_bytes = kernel.shared.static_bytes + launch.shared_bytes + SYSTEM_SHARED_BYTES
+    return max(1, min(_SM_BLOCKS, SM_WARPS // warps_per_block(launch), _SM_SHARED_BYTES // shared_bytes))
 
 
 def _impossible(kernel: Kernel, launch: Launch) -> str | None:
@@ -37,11 +43,11 @@ def _impossible(kernel: Kernel, launch: Launch) -> str | None:
         ("bytes of parameters", kernel.parameter_bytes, _MAX_PARAMETER_BYTES),
         ("blocks", math.prod(launch.grid), 1 << 62),
     )
-    excess = next(
-        (f"{size} {what}; the limit is {limit}" for what, size, limit in sizes if size > limit), None
-    )
+    for what, size, limit in sizes:
+        if size > limit:
+            return f"{size} {what}; the limit is {limit}"
     is_huge = kernel.shared.static_bytes + launch.shared_bytes >= 1 << 30
-    return excess or (_forbidden(kernel, launch) if is_huge else None)
+    return _forbidden(kernel, launch) if is_huge else None
 
 
 def _forbidden(kernel: Kernel, launch: Launch) -> str | None:
@@ -51,8 +57,8 @@ def _forbidden(kernel: Kernel, launch: Launch) -> str | None:
     static, tuning = kernel.shared.static_bytes, kernel.function.tuning
     if static > _MAX_STATIC_SHARED_BYTES:
         return f"{static} bytes of static shared memory; the limit is {_MAX_STATIC_SHARED_BYTES}"
-    if static + launch.shared_bytes > MAX_SHARED_BYTES:
-        return f"{static + launch.shared_bytes} bytes of shared memory; the limit is {MAX_SHARED_BYTES}"
+    if static + launch.shared_bytes > _MAX_SHARED_BYTES:
+        return f"{static + launch.shared_bytes} bytes of shared memory; the limit is {_MAX_SHARED_BYTES}"
     if "reqntid" in tuning and tuple(launch.block) != (*tuning["reqntid"], 1, 1)[:3]:
         return f"block {launch.block} is not the {tuning['reqntid']} that the kernel's .reqntid requires"
     if "maxntid" in tuning and math.prod(launch.block) > math.prod(tuning["maxntid"]):

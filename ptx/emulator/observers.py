@@ -1,6 +1,6 @@
 """What an Emulator can be asked to record: counts for each line, and each memory request."""
 
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 
@@ -24,7 +24,7 @@ _COUNTS = ("warp_instructions", "thread_instructions", "global_sectors", "bank_c
 class Profile:
     """Pass one as `profile=`. It adds up every launch that it is passed to."""
 
-    _lines: dict[tuple[object, ...], LineCounts] = field(default_factory=dict, init=False, repr=False)
+    _lines: dict[tuple[str, int, str], LineCounts] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def lines(self) -> list[LineCounts]:
@@ -32,11 +32,10 @@ class Profile:
         return sorted(self._lines.values(), key=lambda counts: (counts.entry, counts.line))
 
     def add(self, counts: LineCounts) -> None:
-        key = astuple(counts)[:3]
+        key = (counts.entry, counts.line, counts.instruction)
         if earlier := self._lines.get(key):
-            counts = replace(
-                counts, **{name: getattr(earlier, name) + getattr(counts, name) for name in _COUNTS}
-            )
+            sums = {name: getattr(earlier, name) + getattr(counts, name) for name in _COUNTS}
+            counts = replace(counts, **sums)
         self._lines[key] = counts
 
     def __str__(self) -> str:

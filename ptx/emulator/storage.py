@@ -21,16 +21,23 @@ class Allocation(NamedTuple):
     space: int = state.GLOBAL
     is_result: bool = False
 
+    def copy(self) -> "Allocation":
+        return self._replace(data=self.data.copy(), undefined=self.undefined.copy())
+
 
 class Storage:
     """Allocations, and their `core.state.Region` records, numbered from `first`."""
 
     def __init__(self, allocations: Sequence[Allocation], first: int) -> None:
         self.allocations = allocations
+        self.first = first
         self._regions = np.zeros((len(allocations), state.REGION_BYTES // WORD), np.int64)
         for index, (_, data, undefined, space, is_result) in enumerate(allocations):
             fields = (data.ctypes.data, undefined.ctypes.data, data.size, space, first + index, is_result)
             self._regions[index, : len(fields)] = fields
+
+    def copy(self) -> "Storage":
+        return Storage([allocation.copy() for allocation in self.allocations], self.first)
 
     def regions(self) -> NDArray[np.int64]:
         """A launch hangs its own records of accesses on them, so each gets a copy."""

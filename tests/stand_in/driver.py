@@ -40,6 +40,11 @@ def require(holds, code=INVALID_VALUE):
         raise Refused(code)
 
 
+def canonical(stream):
+    """The default stream has two names."""
+    return 0 if stream == 1 else stream
+
+
 @dataclass
 class Function:
     ptx: str
@@ -80,11 +85,11 @@ class Driver:
         self.objects[handle] = value
 
     def submit(self, stream, work):
-        stream = 0 if stream == 1 else stream  # two names for the default stream
+        stream = canonical(stream)
         (self.capturing[stream] if stream in self.capturing else self.pending[stream]).append(work)
 
     def finish(self, stream):
-        queue = self.pending[0 if stream == 1 else stream]
+        queue = self.pending[canonical(stream)]
         while queue:
             queue.pop(0)()
         require(not self.fault, ILLEGAL_ADDRESS)
@@ -234,9 +239,8 @@ class Driver:
         def argument(value):
             number = int.from_bytes(value, "little")
             if len(value) != 8 or not (found := self.holder(number)):
-                return np.frombuffer(
-                    value, f"u{len(value)}" if len(value) in (1, 2, 4, 8) else f"V{len(value)}"
-                )[0]
+                kind = "u" if len(value) in (1, 2, 4, 8) else "V"
+                return np.frombuffer(value, f"{kind}{len(value)}")[0]
             base, held = found
             host[buffers.setdefault(base, Buffer(f"{base:#x}", held.size, Role.INOUT))] = held
             return Pointer(buffers[base], number - base)

@@ -14,17 +14,8 @@ from tests import stand_in
 )
 def test_on_the_stand_in_driver(tests, tool, tmp_path):
     tool("cc")
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "-m",
-        "gpu and not slow",
-        *tests.split(),
-    ]
+    selection = ["-m", "gpu and not slow", *tests.split()]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *selection]
     ran = subprocess.run(
         command, cwd=stand_in.ROOT, env=stand_in.environment(tmp_path), capture_output=True, text=True
     )

@@ -1,8 +1,7 @@
-"""What every part of the machine uses: operands, faults, allocation and chance."""
+"""What every part of the machine uses: operands, faults and chance."""
 
 from ptx.emulator.core.state import (
     ALL_LANES,
-    EXHAUSTED,
     LANES,
     MAX_INPUTS,
     MAX_OUTPUTS,
@@ -14,11 +13,9 @@ from ptx.emulator.core.state import (
     Run,
     Warp,
 )
-from ptx.emulator.native.primitives import allocate_zeros, copy_bytes, lowest_bit, shift_right
-from ptx.emulator.native.structs import WORD, Bytes, Ints, Shorts, Words
-
-_CACHE_LINE = 64
-_POOL_BYTES = 1 << 16
+from ptx.emulator.native.entries import inlined
+from ptx.emulator.native.primitives import copy_bytes, lowest_bit, shift_right
+from ptx.emulator.native.structs import Bytes, Ints, Shorts, Words
 
 
 def register(warp: Warp, operand: int) -> Register:
@@ -29,9 +26,15 @@ def input_values(warp: Warp, op: Op, position: int) -> Words:
     return register(warp, op.inputs[position]).values
 
 
+def copy_lanes(target: Words, source: Words) -> None:
+    for lane in range(LANES):
+        target[lane] = source[lane]
+
+
+@inlined
 def blend(target: Words, source: Words, lanes: int) -> None:
     if lanes == ALL_LANES:
-        copy_bytes(target.address, source.address, LANES * WORD)
+        copy_lanes(target, source)
         return
     for lane in range(LANES):
         target[lane] ^= (target[lane] ^ source[lane]) & -(lanes >> lane & 1)
@@ -119,35 +122,6 @@ def fail(warp: Warp, kind: int, pc: int, lanes: int, place: int) -> bool:
     fault.thread = warp.index * LANES + lowest_bit(lanes)
     fault.place = place
     return True
-
-
-def allocate(run: Run, nbytes: int) -> int:
-    """Zeros that last until the launch ends, or null and a fault."""
-    start = allocate_zeros(nbytes + 2 * _CACHE_LINE)
-    if not start:
-        run.fault.kind = EXHAUSTED
-        return 0
-    Words(start)[0] = run.allocations
-    run.allocations = start
-    return (start + 2 * _CACHE_LINE) & -_CACHE_LINE
-
-
-def allocate_small(run: Run, nbytes: int) -> int:
-    if run.pool_left < nbytes:
-        pool = allocate(run, _POOL_BYTES + nbytes)
-        if not pool:
-            return 0
-        run.pool = pool
-        run.pool_left = _POOL_BYTES + nbytes
-    run.pool_left -= nbytes
-    return run.pool + run.pool_left
-
-
-def grow(run: Run, address: int, old_bytes: int, new_bytes: int) -> int:
-    larger = allocate(run, new_bytes)
-    if larger:
-        copy_bytes(larger, address, old_bytes)
-    return larger
 
 
 def random_below(run: Run, bound: int) -> int:

@@ -5,7 +5,7 @@ with its epoch, op and thread. Barriers order stamps by comparing epochs. Fences
 build a graph of Release nodes, which costs little to extend and is searched only when two accesses conflict.
 """
 
-from ptx.emulator.core.basics import allocate, allocate_small, grow
+from ptx.emulator.core.allocation import allocate, with_room
 from ptx.emulator.core.state import (
     ALL_LANES,
     EXHAUSTED,
@@ -31,20 +31,15 @@ _MAX_BATCHES = 1 << (31 - _BATCH_SHIFT)
 
 
 def draw_epochs(run: Run, block: Block) -> None:
-    batch = run.epoch_batches + 1
-    if batch >= run.epoch_capacity:
-        capacity = 4 * run.epoch_capacity + 64
-        owners = grow(run, run.epoch_owners.address, run.epoch_capacity * WORD, capacity * WORD)
-        if not owners:
-            return
-        run.epoch_owners = Words(owners)
-        run.epoch_capacity = capacity
-    if batch == _MAX_BATCHES:
+    batch = run.epoch_batches
+    owners = with_room(run, run.epoch_owners.address, batch, WORD)
+    if not owners or batch == _MAX_BATCHES:
         run.fault.kind = EXHAUSTED
         return
-    run.epoch_batches = batch
+    run.epoch_owners = Words(owners)
     run.epoch_owners[batch] = block.index
-    block.epoch = batch << _BATCH_SHIFT
+    run.epoch_batches += 1
+    block.epoch = max(batch << _BATCH_SHIFT, 1)  # a stamp of zero means no access
 
 
 def next_epoch(run: Run, block: Block) -> int:
@@ -92,7 +87,7 @@ def synchronize_lanes(warp: Warp, lanes: int) -> None:
 
 def new_release(run: Run, block: int, parent: Release) -> Release:
     run.last_retirement -= _NODE_COST
-    node = Release(allocate_small(run, RELEASE_BYTES))
+    node = Release(allocate(run, RELEASE_BYTES))
     if node.address:
         node.block = block
         node.left = parent
@@ -170,16 +165,15 @@ def observe(warp: Warp, node: Release, acquires: bool) -> None:
 
 
 def synchronize_block(run: Run, block: Block) -> None:
-    warps = (run.threads + LANES - 1) >> 5
     known = Release(0)
-    for index in range(warps):
+    for index in range(run.warps_per_block):
         known = join(run, known, block.warps[index].known)
     # Write, fence, barrier, and then one thread sets the flag for all: the barrier passes the fences on.
     if block.fence_epoch > block.barrier_epoch:
         block.released = new_release(run, block.index, known)
         if block.released.address:
             block.released.block_epoch = block.fence_epoch
-    for index in range(warps):
+    for index in range(run.warps_per_block):
         block.warps[index].known = known
         block.warps[index].published = Release(0)
     block.barrier_epoch = next_epoch(run, block)

@@ -1,6 +1,7 @@
 """Finds two accesses to one place, at least one a write and one plain, that nothing orders."""
 
-from ptx.emulator.core.basics import allocate, fail
+from ptx.emulator.core.allocation import allocate
+from ptx.emulator.core.basics import fail
 from ptx.emulator.core.ordering import (
     EPOCH_SHIFT,
     MAX_OPS,
@@ -18,50 +19,50 @@ from ptx.emulator.core.ordering import (
 from ptx.emulator.core.state import (
     ACQUIRES,
     BLOCK_SCOPE,
-    CELL_BYTES,
     CHECK_RACES,
+    EXHAUSTED,
     GLOBAL,
     LANES,
     RACE,
     SHARED,
     STRONG,
-    Cell,
     Op,
     Region,
     Release,
     Run,
     Warp,
 )
-from ptx.emulator.native.primitives import copy_bytes, lowest_bit
+from ptx.emulator.native.primitives import lowest_bit
 from ptx.emulator.native.structs import WORD, Words
 
 _WARP_BITS = THREAD_MASK & -LANES
 _WHO_AND_WHEN = -1 << EPOCH_SHIFT | THREAD_MASK
 
 
-def _refine(run: Run, region: Region, shift: int) -> bool:
-    """A region's granule is its narrowest access so far, so wide accesses are cheap and narrow ones exact."""
+def _refined(run: Run, region: Region, stamps: Words, shift: int) -> Words:
     count = (region.size >> shift) + 1
-    cells = Cell(allocate(run, count * CELL_BYTES))
-    if not cells.address:
-        return False
-    if region.cells.address:
-        for index in range(count):
-            old = region.cells[index >> (region.granule_shift - shift)]
-            if old.write | old.read:
-                copy_bytes(cells[index].address, old.address, CELL_BYTES)
-    region.cells = cells
-    region.granule_shift = shift
-    return True
+    finer = Words(allocate(run, count * WORD))
+    if finer.address and stamps.address:
+        for cell in range(count):
+            stamp = stamps[cell >> (region.granule_shift - shift)]
+            if stamp:  # leaves pages that hold none untouched
+                finer[cell] = stamp
+    return finer
 
 
 def is_watched(run: Run, region: Region, size: int) -> bool:
-    """Whether accesses to this region are checked. If so, its cells are made ready for one of `size`."""
+    """Whether accesses to this region are checked. If so, its stamps are made ready for one of `size`.
+
+    A region's granule is its narrowest access so far, so wide accesses are cheap and narrow ones exact.
+    """
     if not run.checks & CHECK_RACES or (region.space != SHARED and region.space != GLOBAL):
         return False
-    if region.cells.address and size >> region.granule_shift:
-        return True
-    return _refine(run, region, lowest_bit(size))
+    if not region.writes.address or not size >> region.granule_shift:
+        region.writes = _refined(run, region, region.writes, lowest_bit(size))
+        region.reads = _refined(run, region, region.reads, lowest_bit(size))
+        region.far_reads = _refined(run, region, region.far_reads, lowest_bit(size))
+        region.granule_shift = lowest_bit(size)
+    return run.fault.kind != EXHAUSTED
 
 
 def stamp_of(warp: Warp, op: Op) -> int:
@@ -101,34 +102,41 @@ def report_race(warp: Warp, stamp: int, earlier: int) -> None:
         run.fault.other_thread = earlier & THREAD_MASK
 
 
-def _remember_read(warp: Warp, cell: Cell, stamp: int, settled: int) -> None:
-    """Of many readers keep two that lie far apart: whoever writes next is a stranger to one of them."""
-    near, far = cell.read, cell.far_read
+def _is_farther(stamp: int, near: int, far: int) -> bool:
+    """Another warp is farther than another lane."""
+    return ((near ^ stamp) & _WARP_BITS != 0) | ((near ^ far) & _WARP_BITS == 0)
+
+
+def _remember_third_read(warp: Warp, region: Region, cell: int, stamp: int, settled: int) -> None:
+    near, far = region.reads[cell], region.far_reads[cell]
     if block_of(warp.run, near) != warp.block.index:
-        cell.far_read = stamp
+        region.far_reads[cell] = stamp
     elif follows_in_block(warp, stamp & (LANES - 1), near):
-        cell.read = stamp
-    elif far < settled or follows_in_block(warp, stamp & (LANES - 1), far):
-        cell.far_read = stamp
-    elif block_of(warp.run, far) == warp.block.index:
-        _prefer_other_warp(cell, stamp)
+        region.reads[cell] = stamp
+    elif (
+        far < settled
+        or follows_in_block(warp, stamp & (LANES - 1), far)
+        or (block_of(warp.run, far) == warp.block.index and _is_farther(stamp, near, far))
+    ):
+        region.far_reads[cell] = stamp
 
 
-def _prefer_other_warp(cell: Cell, stamp: int) -> None:
-    is_farther = ((cell.read ^ stamp) & _WARP_BITS != 0) | ((cell.read ^ cell.far_read) & _WARP_BITS == 0)
-    cell.far_read = stamp if is_farther else cell.far_read
+def remember_read(warp: Warp, region: Region, cell: int, stamp: int, settled: int) -> None:
+    """Of many readers keep two that lie far apart: whoever writes next is a stranger to one of them."""
+    near = region.reads[cell]
+    if near < settled or not (near ^ stamp) & _WHO_AND_WHEN:
+        region.reads[cell] = stamp
+        return
+    far = region.far_reads[cell]
+    if (near ^ stamp | (0 if far < settled else far ^ stamp)) >> EPOCH_SHIFT:
+        _remember_third_read(warp, region, cell, stamp, settled)
+    else:  # all of one epoch, in which nothing is ordered
+        region.far_reads[cell] = stamp if (far < settled) | _is_farther(stamp, near, far) else far
 
 
-def check_read(warp: Warp, cell: Cell, stamp: int, settled: int) -> None:
-    write, near = cell.write, cell.read
+def check_read(warp: Warp, write: int, stamp: int, settled: int) -> None:
     if write >= settled and not write & REPEATED_STAMP and _conflicts(warp, stamp, write):
         report_race(warp, stamp, write)
-    if near < settled or not (near ^ stamp) & _WHO_AND_WHEN:
-        cell.read = stamp
-    elif not (near ^ stamp | cell.far_read ^ stamp) >> EPOCH_SHIFT:
-        _prefer_other_warp(cell, stamp)
-    else:
-        _remember_read(warp, cell, stamp, settled)
 
 
 def _stores_same_bits(warp: Warp, region: Region, lane: int, within: int) -> bool:
@@ -140,30 +148,34 @@ def _stores_same_bits(warp: Warp, region: Region, lane: int, within: int) -> boo
     return differences == 0
 
 
-def check_write(warp: Warp, region: Region, cell: Cell, stamp: int, settled: int, within: int) -> None:
+def _check_earlier_read(warp: Warp, reads: Words, cell: int, stamp: int, settled: int) -> None:
+    read = reads[cell]
+    if read >= settled:
+        if _conflicts(warp, stamp, read):
+            report_race(warp, stamp, read)
+        if not stamp & read & STRONG_STAMP:
+            reads[cell] = 0
+
+
+def check_write(warp: Warp, region: Region, cell: int, stamp: int, settled: int, within: int) -> None:
     """Call it before the bytes change. The cell lies `within` bytes into the lane's access."""
-    write = cell.write
+    write = region.writes[cell]
     if write >= settled and _conflicts(warp, stamp, write):
         if _stores_same_bits(warp, region, stamp & (LANES - 1), within):
-            cell.write = write | REPEATED_STAMP
+            region.writes[cell] = write | REPEATED_STAMP
         else:
             report_race(warp, stamp, write)
         return
     if write >= settled and write & REPEATED_STAMP and _stores_same_bits(warp, region, stamp & 31, within):
         return
-    if cell.read >= settled and _conflicts(warp, stamp, cell.read):
-        report_race(warp, stamp, cell.read)
-    if cell.far_read >= settled and _conflicts(warp, stamp, cell.far_read):
-        report_race(warp, stamp, cell.far_read)
-    cell.write = stamp
-    if not stamp & cell.read & STRONG_STAMP:
-        cell.read = 0
-    if not stamp & cell.far_read & STRONG_STAMP:
-        cell.far_read = 0
+    region.writes[cell] = stamp
+    if region.last_read >= settled:
+        _check_earlier_read(warp, region.reads, cell, stamp, settled)
+        _check_earlier_read(warp, region.far_reads, cell, stamp, settled)
 
 
 def carried_release(warp: Warp, region: Region, offset: int) -> Release:
-    write = region.cells[offset >> region.granule_shift].write
+    write = region.writes[offset >> region.granule_shift]
     is_stale = region.space == SHARED and write >> EPOCH_SHIFT < warp.block.first_epoch
     if region.released.address and write & STRONG_STAMP and not is_stale:
         return Release(region.released[offset >> 2])

@@ -1,6 +1,8 @@
 """Starts blocks, gives their warps turns in a seeded order, and runs each warp's lanes in groups."""
 
-from ptx.emulator.core.basics import allocate, fail, random_below, register, true_lanes
+from ptx.counters import SM_COUNT
+from ptx.emulator.core.allocation import allocate, reserve
+from ptx.emulator.core.basics import fail, random_below, register, true_lanes
 from ptx.emulator.core.definedness import execute_tainted
 from ptx.emulator.core.ordering import draw_epochs
 from ptx.emulator.core.state import (
@@ -22,6 +24,7 @@ from ptx.emulator.core.state import (
     WARP_BYTES,
     Barrier,
     Block,
+    Copy,
     Region,
     Register,
     Release,
@@ -31,8 +34,8 @@ from ptx.emulator.core.state import (
 )
 from ptx.emulator.core.waiting import BARRIERS, park
 from ptx.emulator.native.entries import entry
-from ptx.emulator.native.primitives import count_ones, fill_bytes, free, invoke, lowest_bit
-from ptx.emulator.native.structs import WORD, Bytes, Words
+from ptx.emulator.native.primitives import count_ones, fill_bytes, invoke, lowest_bit
+from ptx.emulator.native.structs import Bytes
 
 _PAUSE_EVERY = 1 << 19  # warp instructions; Python then gets a chance to see Ctrl-C
 _LONGEST_TURN_SHIFT = 11
@@ -86,35 +89,31 @@ def _take_turn(run: Run, warp: Warp, length: int) -> None:
 
 
 def _new_region(run: Run, space: int, size: int, copies: int) -> Region:
-    region = Region(allocate(run, REGION_BYTES + 2 * size * copies))
+    region = Region(allocate(run, REGION_BYTES))
     if region.address:
-        region.data = Bytes(region.address + REGION_BYTES)
-        region.undefined = Bytes(region.data.address + size * copies)
+        region.data = Bytes(reserve(run, size * copies))
+        region.undefined = Bytes(reserve(run, size * copies))
         region.size = size
         region.space = region.number = space
     return region
 
 
-def _warp_count(run: Run) -> int:
-    return (run.threads + LANES - 1) >> 5
-
-
 def _new_block(run: Run) -> Block:
-    block = Block(allocate(run, BLOCK_BYTES + BARRIERS * BARRIER_BYTES + _warp_count(run) * WARP_BYTES))
+    block = Block(allocate(run, BLOCK_BYTES + BARRIERS * BARRIER_BYTES + run.warps_per_block * WARP_BYTES))
     if not block.address:
         return block
     block.barriers = Barrier(block.address + BLOCK_BYTES)
     block.warps = Warp(block.barriers[BARRIERS].address)
     block.shared = _new_region(run, SHARED, run.shared_bytes, 1)
-    for index in range(_warp_count(run)):
+    for index in range(run.warps_per_block):
         warp = block.warps[index]
         warp.run = run
         warp.block = block
         warp.index = index
         warp.constants = run.constants
         warp.local = _new_region(run, LOCAL, run.local_bytes, LANES)
-        warp.registers = Register(allocate(run, run.register_count * (REGISTER_BYTES + SHADOW_BYTES)))
-        warp.shadows = Shadow(warp.registers[run.register_count].address)
+        warp.registers = Register(allocate(run, run.register_count * REGISTER_BYTES))
+        warp.shadows = Shadow(reserve(run, run.register_count * SHADOW_BYTES))
         warp.fence = Release(allocate(run, RELEASE_BYTES))
     return block
 
@@ -131,7 +130,7 @@ def _start_warp(run: Run, warp: Warp) -> None:
     warp.yielded = warp.polled = warp.last_footprint = warp.laps = 0
     warp.known = warp.observed = warp.published = Release(0)
     fill_bytes(warp.fence.address, 0, RELEASE_BYTES)
-    fill_bytes(warp.copies.address, 0, LANES * WORD)
+    warp.copies = Copy(0)
     fill_bytes(warp.registers[STACK_POINTER].address, 0, REGISTER_BYTES)
     _forget(warp.local, LANES)
     for index in range(run.register_count if warp.tainted else 0):
@@ -149,7 +148,7 @@ def _start_block(run: Run) -> None:
             return
     block.index = run.block_start
     run.block_start = (run.block_start + run.block_stride) % run.blocks
-    block.live_warps = _warp_count(run)
+    block.live_warps = run.warps_per_block
     block.steps = 0
     block.released = Release(0)
     draw_epochs(run, block)
@@ -168,7 +167,7 @@ def _start_block(run: Run) -> None:
 def _fail_stuck(run: Run, block: Block) -> None:
     """Blames a lane that waits for its member mask if there is one, since barriers wait for that lane."""
     culprit = Warp(0)
-    for index in range(_warp_count(run)):
+    for index in range(run.warps_per_block):
         warp = block.warps[index]
         if warp.live and (not culprit.address or (warp.meeting and not culprit.meeting)):
             culprit = warp
@@ -178,7 +177,7 @@ def _fail_stuck(run: Run, block: Block) -> None:
 
 def _run_block(run: Run, block: Block) -> bool:
     """A turn for each warp that can run. True if any did more than spin."""
-    count = _warp_count(run)
+    count = run.warps_per_block
     index, step = random_below(run, count), count - 1 if random_below(run, 2) else 1
     has_run = has_worked = False
     for _ in range(count):
@@ -208,7 +207,7 @@ def _run_round(run: Run) -> bool:
             block.next = run.resident
             run.resident = block
         else:
-            run.sm_steps[block.index % run.sm_count] += block.steps
+            run.sm_steps[block.index % SM_COUNT] += block.steps
             run.last_retirement = run.last_admission = run.totals.warp_instructions
             run.resident_count -= 1
             block.next = run.spare_blocks
@@ -232,13 +231,4 @@ def advance(run: Run) -> int:
         if run.totals.warp_instructions >= pause:
             return 1
         has_worked = _run_round(run)
-    return 0
-
-
-@entry
-def free_allocations(run: Run) -> int:
-    while run.allocations:
-        start = run.allocations
-        run.allocations = Words(start)[0]
-        free(start)
     return 0

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from ptx.emulator.native.structs import Bytes, Struct, Words, inline, size_of
+from ptx.emulator.native.structs import WORD, Bytes, Struct, Words, inline, size_of
 
 LANES = 32
 ALL_LANES = LOW_32 = (1 << 32) - 1
 FEW_LANES = 6  # up to here, visiting each beats working on all 32 at once
+CLAIMS = 4096
 NEVER = 1 << 62
 POISON = 0xCD  # what unwritten memory holds
 
@@ -25,6 +26,7 @@ RESERVED_REGISTERS = STAGED_OUTPUTS + MAX_OUTPUTS
 # Op.flags
 FTZ, SATURATE, RELU, KEEP_NAN, XOR_SIGN, FINITE, ALIGNED = (1 << bit for bit in range(7))
 STRONG, ACQUIRES, RELEASES, BLOCK_SCOPE, WRITES, UNCOUNTED, NONCOHERENT = (1 << bit for bit in range(7, 14))
+PENDING = 1 << 14  # a store whose data have not arrived
 
 # Op.rounding; the first four as set_rounding numbers them
 TOWARD_ZERO, NEAREST, UP, DOWN, AWAY = range(5)
@@ -97,14 +99,6 @@ class Shadow(Struct):
     place: Words = inline(LANES)  # the generic address, or the lane
 
 
-class Cell(Struct):
-    """The last write of a granule of memory, and two of the reads since, as stamps (see `ordering`)."""
-
-    write: int
-    read: int
-    far_read: int
-
-
 class Region(Struct):
     data: Bytes
     undefined: Bytes  # a bit for each bit of the data
@@ -112,8 +106,12 @@ class Region(Struct):
     space: int
     number: int
     is_result: int
-    cells: Cell
     granule_shift: int
+    writes: Words  # for each granule, the stamp (see `ordering`) of its last write
+    reads: Words  # and those of two of the reads since
+    far_reads: Words
+    last_write: int  # anywhere in the region
+    last_read: int
     released: Words  # for each four bytes, the Release that their last strong write carries
 
 
@@ -152,13 +150,15 @@ class Frame(Struct):
 
 
 class Copy(Struct):
-    """One thread's cp.async that no wait has completed."""
+    """A warp's cp.async that some of its lanes have yet to wait for. It holds the operands of the store."""
 
     next: Copy
     pc: int
-    group: int
-    values: Words = inline(MAX_INPUTS)
-    undefined: Words = inline(MAX_INPUTS)
+    lanes: int
+    groups: Words = inline(LANES)
+    values: Words = inline(MAX_INPUTS * LANES)
+    undefined: Words = inline(MAX_INPUTS * LANES)
+    doubtful_inputs: int  # those whose part of `undefined` counts
 
 
 class Warp(Struct):
@@ -191,8 +191,8 @@ class Warp(Struct):
     published: Release  # a lasting copy of that, made on demand
     pcs: Words = inline(LANES)
     frames: Words = inline(LANES)
-    copies: Words = inline(LANES)
-    last_copies: Words = inline(LANES)
+    copies: Copy  # the oldest first
+    last_copy: Copy
     copy_groups: Words = inline(LANES)
     pair_epochs: Words = inline(LANES * LANES)
 
@@ -221,6 +221,8 @@ class Request(Struct):
     undefined: Words = inline(2 * LANES)
     scratch: Words = inline(2 * LANES)
     lanes: int  # those that are in the region at hand
+    is_broadcast: int  # whether they are known to share one offset
+    claims: Bytes = inline(CLAIMS // WORD)  # a hash table of lanes
 
 
 class Tally(Struct):
@@ -269,7 +271,8 @@ class Run(Struct):
     local_bytes: int
     shared_bytes: int
     shared_map: Bytes  # zero between variables, and alike within one
-    dimensions: Words  # the block's three, the grid's three, then the other special registers that are fixed
+    specials: Words  # the special registers that the launch fixes
+    warps_per_block: int
     threads: int
     blocks: int
     block_start: int  # the i-th block to start is (block_start + i * block_stride) % blocks
@@ -285,21 +288,19 @@ class Run(Struct):
     budget: int
     random: int
     sm_steps: Words
-    sm_count: int
     profile: Tally  # one for each op, or null
     is_traced: int
+    pool: int  # the start of free memory
+    pool_left: int
     totals: Tally
     request: Request
     staged: Op
     fault: Fault
     trace: TraceRecord
     trace_count: int
-    trace_capacity: int
     messages: Message
     message_count: int
     allocations: int
-    pool: int
-    pool_left: int
     resident: Block
     resident_count: int
     spare_blocks: Block
@@ -311,7 +312,6 @@ class Run(Struct):
     last_admission: int
     epoch_owners: Words
     epoch_batches: int
-    epoch_capacity: int
     search: int
     search_root: Release
     search_head: Release
@@ -319,7 +319,6 @@ class Run(Struct):
     found: Words  # for each block, the search that last met it and the nodes that it met
 
 
-TYPE_BYTES, MESSAGE_BYTES = map(size_of, (Type, Message))
-OP_BYTES, REGISTER_BYTES, SHADOW_BYTES, CELL_BYTES = map(size_of, (Op, Register, Shadow, Cell))
+OP_BYTES, REGISTER_BYTES, SHADOW_BYTES, MESSAGE_BYTES = map(size_of, (Op, Register, Shadow, Message))
 REGION_BYTES, RELEASE_BYTES, BARRIER_BYTES, FRAME_BYTES = map(size_of, (Region, Release, Barrier, Frame))
 COPY_BYTES, WARP_BYTES, BLOCK_BYTES, TRACE_BYTES = map(size_of, (Copy, Warp, Block, TraceRecord))

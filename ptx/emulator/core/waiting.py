@@ -44,6 +44,11 @@ def members(warp: Warp, op: Op, lane: int) -> int:
     return (input_values(warp, op, MEMBER_MASK)[lane] | 1 << lane) & warp.live
 
 
+def _are_alike(one: Op, other: Op) -> bool:
+    has_same_type = one.type.address == other.type.address
+    return one.inner == other.inner and one.variant == other.variant and has_same_type
+
+
 def _has_met(warp: Warp, lane: int) -> bool:
     op = op_awaited(warp, lane)
     group = members(warp, op, lane)
@@ -52,11 +57,7 @@ def _has_met(warp: Warp, lane: int) -> bool:
     for other in range(LANES):
         if group >> other & 1:
             theirs = op_awaited(warp, other)
-            if (
-                theirs.inner != op.inner
-                or theirs.variant != op.variant
-                or theirs.type.address != op.type.address
-            ):
+            if not _are_alike(theirs, op):
                 return False
             if members(warp, theirs, other) != group and warp.run.checks & CHECK_BARRIERS:
                 return False
@@ -76,9 +77,8 @@ def complete_meetings(warp: Warp) -> None:
         invoke(op.inner, warp, stage(warp.run, op), group)
         for lane in range(LANES):
             for position in range(MAX_OUTPUTS if group >> lane & 1 else 0):
-                copy_lane(
-                    warp, op_awaited(warp, lane).outputs[position], lane, STAGED_OUTPUTS + position, lane
-                )
+                output = op_awaited(warp, lane).outputs[position]
+                copy_lane(warp, output, lane, STAGED_OUTPUTS + position, lane)
         warp.meeting &= ~group
         warp.ready |= group
 

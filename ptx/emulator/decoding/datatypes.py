@@ -44,15 +44,12 @@ class DataType:
 
 _INTEGERS = [DataType(f"{kind}{bits}", bits) for kind in "bsu" for bits in (8, 16, 32, 64)]
 _FLOATS = [
-    DataType(*fields)
-    for fields in (
-        ("f16", 16, 10),
-        ("bf16", 16, 7),
-        ("f32", 32, 23),
-        ("f64", 64, 52),
-        ("e4m3", 8, 3),
-        ("e5m2", 8, 2),
-    )
+    DataType("f16", 16, fraction=10),
+    DataType("bf16", 16, fraction=7),
+    DataType("f32", 32, fraction=23),
+    DataType("f64", 64, fraction=52),
+    DataType("e4m3", 8, fraction=3),
+    DataType("e5m2", 8, fraction=2),
 ]
 _PAIRS = [
     DataType(f"{element.name}x2", 2 * element.bits, element=element.name)
@@ -61,7 +58,7 @@ _PAIRS = [
 ]
 # tf32 is the top 19 bits of an f32.
 TYPES = {t.name: t for t in (*_INTEGERS, *_FLOATS, *_PAIRS, DataType("tf32", 19, 10), DataType("pred", 1))}
-PRED, B16, U32, B64 = (TYPES[name] for name in ("pred", "b16", "u32", "b64"))
+PRED, U32, B64 = TYPES["pred"], TYPES["u32"], TYPES["b64"]
 
 _INTEGER = re.compile(
     r"([-+]?)\s*(?:0[xX]([\da-fA-F]{1,16})|0[bB]([01]{1,64})|(0[0-7]{0,22})|([1-9]\d{0,19}))U?", re.A

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from ptx.emulator.core import state
 from ptx.emulator.decoding.datatypes import B64, PRED, U32, DataType, as_word, integer, literal
 from ptx.emulator.decoding.declarations import NAME, Variable
 from ptx.emulator.decoding.forms import SPACES, Action, Form, form_of
+from ptx.emulator.decoding.operands import inside_brackets, split
 from ptx.emulator.decoding.parser import Function, Scope, Statement
 from ptx.emulator.decoding.symbols import Globals, SharedLayout, align, pack
 from ptx.errors import PtxError
@@ -21,7 +23,6 @@ STACK_POINTER, CARRY, BARRIER_RESULT = "#stack", "#carry", "#votes"
 _RESERVED = {STACK_POINTER: state.STACK_POINTER, CARRY: state.CARRY, BARRIER_RESULT: state.BARRIER_RESULT}
 _ANY_WIDTH = 0
 
-_OPERAND = re.compile(r"(?:[^,{\[(]|\{[^}]*+\}?|\[[^\]]*+\]?|\([^)]*+\)?)++")
 _SUM = re.compile(rf"({NAME}|#\w+)\s*+(?:\+\s*+(.+)|(-.+)|\[(\w+)\])?", re.S)
 _NUMBERED = re.compile(r"(.*?\D)(0|[1-9]\d{0,8})")
 
@@ -38,20 +39,6 @@ class Step:
     statement: Statement
     target: "int | Step | Function | None" = None  # a statement's number, until all steps exist
     ends_path: bool = False  # for the lanes that execute it
-
-
-def split(text: str) -> list[str]:
-    is_plain = "{" not in text and "(" not in text
-    parts = [part.strip() for part in (text.split(",") if is_plain else _OPERAND.findall(text))]
-    return [] if parts == [""] else parts
-
-
-def elements(text: str, count: int | None = None) -> list[str]:
-    """Of "{a, b}" or "(a, b)"; anything else is its own only element."""
-    parts = split(text[1:-1]) if text[:1] + text[-1:] in ("{}", "()") else [text]
-    if count is not None and len(parts) != count:
-        raise PtxError(f"expected {count} elements, got {text[:60]!r}")
-    return parts
 
 
 @cache
@@ -95,9 +82,7 @@ class Emitter:
             if "#" in statement.operands:
                 raise PtxError(f"cannot read {statement.operands.strip()[:60]!r}")
             if guard := statement.guard:
-                if (
-                    operands and guard in operands[0]
-                ):  # later steps of this instruction still need the old value
+                if operands and guard in operands[0]:  # later steps still need the old value
                     guard = self.compute("mov.pred", guard)
                 self._guard, self._is_negated = self.source(guard, PRED), statement.is_negated
             self.expand(statement.mnemonic, *operands)
@@ -126,6 +111,11 @@ class Emitter:
         self._weight = 0
         self.steps.append(step)
         return step
+
+    def amend(self, flags: int = 0, **fields: Any) -> None:
+        """Adds flags to the last step, and replaces other fields of its action."""
+        step = self.steps[-1]
+        step.action = step.action._replace(flags=step.action.flags | flags, **fields)
 
     @contextmanager
     def guarded(self, condition: str) -> Iterator[None]:
@@ -162,55 +152,32 @@ class Emitter:
             return self.source(self.compute("not.pred", text[1:].strip()), PRED)
         if text.startswith("%") and not self.variable(text):
             return self.source(self.compute("#special", text, str(datatype.mask)), datatype)
-        base, offset, space = self.place(text)
+        base, offset, space = self._place(text)
         if datatype.bits < 64 and space in (state.GLOBAL, state.CONST, state.PARAM):
             raise PtxError(f"the emulator needs 64 bits for the address of {text[:60]}")
         if base == "0":
             return self.constant(offset & datatype.mask)
-        return self.source(
-            self.compute("and.b64", self.compute("add.s64", base, str(offset)), str(datatype.mask)), B64
-        )
+        address = self.compute("add.s64", base, str(offset))
+        return self.source(self.compute("and.b64", address, str(datatype.mask)), B64)
 
     def width(self, text: str, datatype: DataType) -> int:
         """Of a register that may be wider than its instruction's type."""
         found = self._find_register(text)
         return (found and found[1]) or datatype.bits
 
-    def place(self, text: str) -> tuple[str, int, int | None]:
-        """Reads "name + 4" as a register or "0", an offset, and the space of the variable if it names one."""
-        match = _SUM.fullmatch(text)
-        if not match:
-            return "0", integer(text), None
-        name, offset = match[1], integer(match[2] or match[3] or "0")
-        if self._find_register(name):
-            return name, offset, None
-        variable = self.variable(name)
-        if variable is None:
-            if name not in self.module.function_addresses:
-                raise PtxError(f"{name[:60]} is not declared")
-            return "0", self.module.function_addresses[name], None
-        offset += integer(match[4] or "0") * variable.datatype.nbytes
-        if variable in self.frame:
-            return (
-                "0" if self.function.is_entry else STACK_POINTER,
-                self.frame[variable] + offset,
-                state.LOCAL,
-            )
-        if variable not in self._addresses or (variable.is_external and variable.space != "shared"):
-            raise PtxError(f"{name} is not defined in this module")
-        return "0", self._addresses[variable] + offset, SPACES[variable.space]
-
     def address(self, text: str, form: Form) -> tuple[int, int, int]:
         """Reads "[name + 4]" as an operand, an offset, and the space to access."""
-        if text[:1] + text[-1:] != "[]":
-            raise PtxError(f"expected an address in brackets, got {text[:60]!r}")
-        base, offset, home = self.place(text[1:-1].strip())
+        base, offset, home = self._place(inside_brackets(text))
         space = form.choice(SPACES, state.GENERIC)
         if space == state.PARAM and (home == state.LOCAL or not self.function.is_entry):
             space = state.LOCAL
         if home is not None and space not in (state.GENERIC, home):
             raise PtxError(f"{text} is not in the state space that the instruction names")
         return self.source(base, U32, may_be_wider=True), as_word(offset), home or space
+
+    def displaced(self, address: str, nbytes: int) -> str:
+        base, offset, _ = self._place(inside_brackets(address))
+        return f"[{offset + nbytes}]" if base == "0" else f"[{base}+{offset + nbytes}]"
 
     def variable(self, name: str) -> Variable | None:
         scope = self.scope_with(lambda scope: name in scope.variables)
@@ -227,6 +194,27 @@ class Emitter:
         while scope and not has_it(scope):
             scope = scope.parent
         return scope
+
+    def _place(self, text: str) -> tuple[str, int, int | None]:
+        """Reads "name + 4" as a register or "0", an offset, and the space of the variable if it names one."""
+        match = _SUM.fullmatch(text)
+        if not match:
+            return "0", integer(text), None
+        name, offset = match[1], integer(match[2] or match[3] or "0")
+        if self._find_register(name):
+            return name, offset, None
+        variable = self.variable(name)
+        if variable is None:
+            if name not in self.module.function_addresses:
+                raise PtxError(f"{name[:60]} is not declared")
+            return "0", self.module.function_addresses[name], None
+        offset += integer(match[4] or "0") * variable.datatype.nbytes
+        if variable in self.frame:
+            base = "0" if self.function.is_entry else STACK_POINTER
+            return base, self.frame[variable] + offset, state.LOCAL
+        if variable not in self._addresses or (variable.is_external and variable.space != "shared"):
+            raise PtxError(f"{name} is not defined in this module")
+        return "0", self._addresses[variable] + offset, SPACES[variable.space]
 
     def _new_register(self) -> int:
         self._register_count += 1

@@ -37,6 +37,7 @@ _FLAGS = {
 }
 _DIRECTIONS = {"rn": state.NEAREST, "rz": state.TOWARD_ZERO, "rm": state.DOWN, "rp": state.UP}
 _ROUNDINGS = {**_DIRECTIONS, **{f"{name}i": way for name, way in _DIRECTIONS.items()}, "rna": state.AWAY}
+VECTORS = {"v2": 2, "v4": 4, "v8": 8}
 SPACES = {
     "shared": state.SHARED,
     "shared::cta": state.SHARED,
@@ -79,10 +80,18 @@ class Form:
     def choice(self, meanings: Mapping[str, Any], default: Any = 0) -> Any:
         return next((meanings[word] for word in self.words if word in meanings), default)
 
+    @property
+    def vector_length(self) -> int:
+        return self.choice(VECTORS, 1)
+
+    @property
+    def space_modifier(self) -> str:
+        """Such as ".shared", or nothing for a generic address."""
+        return "".join(f".{word}" for word in self.words if word in SPACES)
+
     def respelled(self, *types: str, opcode: str | None = None, without: tuple[str, ...] = ()) -> str:
-        return ".".join(
-            [opcode or self.opcode, *(word for word in self.words if word not in without), *types]
-        )
+        kept = [word for word in self.words if word not in without]
+        return ".".join([opcode or self.opcode, *kept, *types])
 
     def action(self, handler: Callable[..., None], flags: int = 0, **fields: Any) -> Action:
         first, last = (self.types[0], self.types[-1]) if self.types else (B64, B64)

@@ -7,7 +7,7 @@ one more lap, so that load counts as a relaxed atomic one.
 from collections import defaultdict
 from functools import lru_cache
 
-from ptx.emulator.decoding.emitter import split
+from ptx.emulator.decoding.operands import split
 from ptx.emulator.decoding.parser import Function
 
 _COMPARED = 2  # in "atom.cas d, [a], b, c"

@@ -1,9 +1,8 @@
 """Links an entry and the functions that it calls into a Kernel, and remembers it."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +11,15 @@ from ptx.emulator import instructions
 from ptx.emulator.core import state
 from ptx.emulator.core.ordering import MAX_OPS
 from ptx.emulator.decoding import layout
-from ptx.emulator.decoding.declarations import NAME
 from ptx.emulator.decoding.emitter import ZERO, Emitter, Step
 from ptx.emulator.decoding.forms import Action
 from ptx.emulator.decoding.parser import Function, Statement, parse
-from ptx.emulator.decoding.symbols import Globals, SharedLayout, pack
+from ptx.emulator.decoding.symbols import Globals, SharedLayout, names_in, pack
 from ptx.emulator.native.entries import address_of
 from ptx.emulator.native.structs import WORD
 from ptx.errors import PtxError
 
 _RECURSION_BYTES = 8192  # of stack for each thread, in a kernel with recursion
-_NAME = re.compile(NAME)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +49,13 @@ def kernel_of(text: str, entry: str) -> Kernel:
     function = module.source.functions.get(entry)
     if function is None or not (function.is_entry and function.is_defined):
         raise _no_such_entry(module, entry)
-    functions, names = _reach(module, function)
+    functions, is_recursive = _reach(module, function)
+    names = names_in(statement.operands for reached in functions for statement in reached.statements)
     shared, constants = SharedLayout(module.source, functions, names), {0: ~ZERO}
     emitters = [Emitter(function, module, shared, constants) for function in functions]
     steps, slots, starts, counts = list[Step](), list[dict[int, int]](), dict[Function, int](), list[int]()
     # Callees lie before their callers, so that lanes inside a call catch up with those that wait after it.
-    for emitter in reversed(emitters):
+    for emitter in emitters:
         blocks = layout.arrange(_emit(emitter), instructions.control.uncounted_jump)
         assigned, count = layout.assign_registers(blocks, emitter.temporaries)
         starts[emitter.function] = len(steps)
@@ -66,8 +64,6 @@ def kernel_of(text: str, entry: str) -> Kernel:
         counts.append(count)
     if len(steps) > MAX_OPS:
         raise PtxError(f"{entry} has more than {MAX_OPS} steps, the most that the emulator runs")
-    calls = {e.function: {s.target for s in e.steps if isinstance(s.target, Function)} for e in emitters}
-    is_recursive = _has_cycle(calls)
     local_bytes = sum(emitter.frame_bytes for emitter in emitters)
     rows = np.zeros((len(constants), state.REGISTER_BYTES // WORD), np.int64)
     rows[:, : state.LANES] = np.array(list(constants))[:, None]
@@ -94,37 +90,38 @@ def _no_such_entry(module: Globals, wanted: str) -> PtxError:
     return PtxError(f"the PTX has no entry {wanted!r}; it has {', '.join(entries) or 'none'}{advice}")
 
 
-def _reach(module: Globals, entry: Function) -> tuple[list[Function], set[str]]:
-    """The functions that the entry may call, itself first, and every name that they mention."""
-    functions, names = [entry], set[str]()
-    defined = {name: f for name, f in module.source.functions.items() if f.is_defined and not f.is_entry}
-    for function in functions:
-        mentioned = set(_NAME.findall(" ".join(statement.operands for statement in function.statements)))
-        if any(instructions.calls.is_indirect(statement) for statement in function.statements):
-            mentioned |= defined.keys()
-        functions += [f for name, f in defined.items() if name in mentioned and name not in names]
-        names |= mentioned
-    return functions, names
+def _callees(module: Globals, function: Function) -> Iterator[Function]:
+    for statement in function.statements:
+        if statement.mnemonic.startswith("call"):
+            yield from instructions.calls.callees(module, statement)
 
 
-def _has_cycle(calls: dict[Function, set[Function]]) -> bool:
-    try:
-        TopologicalSorter(calls).prepare()
-    except CycleError:
-        return True
-    return False
+def _reach(module: Globals, entry: Function) -> tuple[list[Function], bool]:
+    """The entry and what it may call, each after its callees, and whether any may call itself."""
+    finished, is_recursive = dict[Function, None](), False
+    path = {entry: _callees(module, entry)}
+    while path:
+        callee = next(next(reversed(path.values())), None)
+        if callee is None:
+            finished[path.popitem()[0]] = None
+        elif callee in path:
+            is_recursive = True
+        elif callee not in finished:
+            path[callee] = _callees(module, callee)
+    return list(finished), is_recursive
 
 
 def _emit(emitter: Emitter) -> list[Step]:
     function, starts = emitter.function, []
+    if function.refusal:
+        raise PtxError(function.refusal.cause, function.refusal.line)
     instructions.calls.receive_arguments(emitter)
     for statement in function.statements:
         starts.append(len(emitter.steps))
         emitter.decode(statement)
     starts.append(len(emitter.steps))
-    emitter.decode(
-        Statement("ret", "", None, False, function.scopes[0], emitter.statement.line, None), weight=0
-    )
+    implied_return = Statement("ret", "", None, False, function.scopes[0], emitter.statement.line, None)
+    emitter.decode(implied_return, weight=0)
     for step in emitter.steps:
         if isinstance(step.target, int):
             step.target = emitter.steps[starts[step.target]]

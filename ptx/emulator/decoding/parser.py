@@ -31,6 +31,11 @@ _HEADER = re.compile(
 )
 _TUNING = re.compile(r"\.(\w+)([^.]*)")
 
+# Memory that the driver gives to cooperative groups, under the special register that points to it.
+(GRID_WORKSPACE,) = declare(".global .align 8 .b8 %envreg[8]", 0)
+(RESERVED_SHARED,) = declare(".shared .align 8 .b8 %reserved_smem_offset_1[288]", 0)
+_DRIVER_VARIABLES = (GRID_WORKSPACE, RESERVED_SHARED)
+
 
 @dataclass(eq=False)
 class Scope:
@@ -72,6 +77,7 @@ class Function:
     scopes: list[Scope]
     statements: list[Statement] = field(default_factory=list)
     is_defined: bool = False
+    refusal: PtxError | None = None  # of a declaration; it matters only to kernels that reach this function
 
 
 @dataclass(eq=False)
@@ -91,6 +97,7 @@ class Source:
 
 def parse(text: str) -> Source:
     parser = _Parser()
+    parser.add_variables([variable for variable in _DRIVER_VARIABLES if variable.name in text])
     try:
         parser.read(_COMMENT.sub(_blank, re.sub("\r\n?", "\n", text.removeprefix("\ufeff")).rstrip("\0")))
     except PtxError as error:
@@ -182,7 +189,12 @@ class _Parser:
         if text.startswith(".branchtargets"):
             self.scope.branch_targets[self.label] = text.replace(",", " ").split()[1:]
         elif text and not text.startswith((".pragma", ".callprototype", ".calltargets")):
-            self.add_variables(declare(text, self.line))
+            try:
+                self.add_variables(declare(text, self.line))
+            except PtxError as error:
+                if self.function is None:
+                    raise
+                self.function.refusal = self.function.refusal or PtxError(error.cause, self.line)
 
     def add_variables(self, variables: list[Variable]) -> None:
         for variable in variables:
@@ -193,17 +205,16 @@ class _Parser:
                 raise PtxError(f"{variable.name} is declared twice")
             self.scope.variables[key] = variable
 
+    def formals(self, text: str) -> list[Variable]:
+        declarations = text.split(",") if text.strip() else []
+        return [variable for part in declarations for variable in declare(part, self.line)]
+
     def begin_function(self, text: str) -> None:
         match = _HEADER.fullmatch(text)
         if not match:
             raise PtxError(f"cannot read the function header {' '.join(text[:80].split())!r}")
         kind, results, name, parameters, tuning, ending = match.groups()
-        results, parameters = (
-            [v for part in listed.split(",") for v in declare(part, self.line)]
-            if listed and listed.strip()
-            else []
-            for listed in (results, parameters)
-        )
+        results, parameters = self.formals(results or ""), self.formals(parameters or "")
         settings = {
             key: tuple(map(integer, sizes.replace(",", " ").split()))
             for key, sizes in _TUNING.findall(tuning)

@@ -2,16 +2,22 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ptx.emulator.core.state import FIRST_VARIABLE, REGION_SHIFT
 from ptx.emulator.decoding.datatypes import integer, literal
 from ptx.emulator.decoding.declarations import NAME, Variable
-from ptx.emulator.decoding.parser import Function, Source
+from ptx.emulator.decoding.parser import RESERVED_SHARED, Function, Source
 from ptx.errors import PtxError
 
-_FIRST_SHARED = 1024  # as on sm_90, so a null pointer is not valid
+SYSTEM_SHARED_BYTES = 1024  # they come first, as on sm_90, so a null pointer is not valid
+_RESERVED_SHARED_START = 512
 _SHARED_GAP = 128  # after each variable, to catch overruns; a whole row of banks, to leave conflicts alone
 _FIRST_FUNCTION = 1 << 62 | 16  # not null in 32 bits either
+_NAME = re.compile(NAME)
 _ADDRESS = re.compile(rf"(?:0[xX]([fF]{{2}}0*)\()?(?:generic\()?({NAME})\)?(?:\s*\+\s*(\w+))?\)?")
 
 
@@ -28,6 +34,10 @@ def pack(variables: Iterable[Variable], start: int = 0) -> tuple[list[int], int]
     return offsets, start
 
 
+def names_in(texts: Iterable[str]) -> set[str]:
+    return set(_NAME.findall(" ".join(texts)))
+
+
 class Globals:
     """A module's .global and .const variables, each a region of its own, and its functions."""
 
@@ -37,6 +47,14 @@ class Globals:
         self.variables = [v for s in scopes for v in s.variables.values() if v.space in ("global", "const")]
         self.addresses = {v: FIRST_VARIABLE + i << REGION_SHIFT for i, v in enumerate(self.variables)}
         self.function_addresses = {name: _FIRST_FUNCTION + 16 * i for i, name in enumerate(source.functions)}
+
+    @cached_property
+    def pointed_to(self) -> list[Function]:
+        """The functions whose address is taken, which are all that an indirect call can reach."""
+        functions = self.source.functions.values()
+        operands = (s.operands for f in functions for s in f.statements if not s.mnemonic.startswith("call"))
+        names = names_in(operands) | names_in(text for v in self.variables for text in v.initial)
+        return [f for f in functions if f.name in names and f.is_defined and not f.is_entry]
 
     def initial_bytes(self, variable: Variable) -> bytes:
         """Zeros follow them."""
@@ -65,12 +83,21 @@ class SharedLayout:
     def __init__(self, source: Source, functions: Iterable[Function], names: set[str]) -> None:
         scopes = [source.scope, *(scope for function in functions for scope in function.scopes)]
         used = [v for s in scopes for v in s.variables.values() if v.space == "shared" and v.name in names]
-        self.static = [variable for variable in used if not variable.is_external]
+        self.static = [v for v in used if not v.is_external and v is not RESERVED_SHARED]
         self.static_bytes = pack(self.static)[1]
-        self.addresses: dict[Variable, int] = {}
-        end = _FIRST_SHARED
+        self.addresses = {RESERVED_SHARED: _RESERVED_SHARED_START} if RESERVED_SHARED in used else {}
+        end = SYSTEM_SHARED_BYTES
         for variable in self.static:
             self.addresses[variable] = align(end, max(variable.alignment, _SHARED_GAP))
             end = self.addresses[variable] + variable.nbytes + _SHARED_GAP
-        self.dynamic_start = align(end, _FIRST_SHARED)
+        self.dynamic_start = align(end, SYSTEM_SHARED_BYTES)
         self.addresses |= {variable: self.dynamic_start for variable in used if variable.is_external}
+
+    def labels(self, dynamic_bytes: int) -> NDArray[np.uint8]:
+        """For each byte: zero between variables, and alike within one."""
+        labels = np.zeros(self.dynamic_start + dynamic_bytes, np.uint8)
+        labels[self.dynamic_start :] = 255
+        for index, (variable, start) in enumerate(self.addresses.items()):
+            if not variable.is_external:
+                labels[start : start + variable.nbytes] = 1 + index % 254
+        return labels

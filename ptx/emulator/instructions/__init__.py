@@ -20,6 +20,7 @@ from ptx.emulator.instructions import (
     memory,
     moves,
     printing,
+    specials,
     warps,
 )
 
@@ -39,5 +40,6 @@ __all__ = [
     "memory",
     "moves",
     "printing",
+    "specials",
     "warps",
 ]

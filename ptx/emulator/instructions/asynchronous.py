@@ -1,11 +1,12 @@
 """cp.async. Its target is undefined until a wait completes it, so a missing wait shows."""
 
-from ptx.emulator.core.basics import allocate_small, input_values, mark, stage, undefined_bits
+from ptx.emulator.core.allocation import allocate
+from ptx.emulator.core.basics import copy_lanes, mark, register, stage, undefined_bits
 from ptx.emulator.core.state import (
     COPY_BYTES,
     LANES,
     MAX_INPUTS,
-    POISON,
+    PENDING,
     STAGED_INPUTS,
     UNCOUNTED,
     Copy,
@@ -15,36 +16,48 @@ from ptx.emulator.core.state import (
 from ptx.emulator.decoding.datatypes import U32, integer
 from ptx.emulator.decoding.emitter import Emitter
 from ptx.emulator.decoding.forms import Action, Form, instruction
+from ptx.emulator.decoding.operands import braced
+from ptx.emulator.instructions.memory import store
 from ptx.emulator.native.entries import entry
 from ptx.emulator.native.primitives import invoke
+from ptx.emulator.native.structs import WORD, Words
 from ptx.errors import PtxError
+
+
+def _operand(words: Words, position: int) -> Words:
+    return Words(words.address + position * LANES * WORD)
+
+
+def _enqueue(warp: Warp, copy: Copy) -> None:
+    copy.next = Copy(0)
+    if warp.copies.address:
+        warp.last_copy.next = copy
+    else:
+        warp.copies = copy
+    warp.last_copy = copy
 
 
 @entry
 def defer_store(warp: Warp, op: Op, lanes: int) -> None:
-    """Wraps a store: keeps its operands for later, and for now stores undefined bits."""
+    """Wraps a pending store, and keeps its operands for later."""
     run = warp.run
-    for lane in range(LANES):
-        if not lanes >> lane & 1:
-            continue
-        copy = run.spare_copies if run.spare_copies.address else Copy(allocate_small(run, COPY_BYTES))
-        if not copy.address:
-            return
-        run.spare_copies = copy.next
-        copy.next = Copy(0)
-        copy.pc = op.pc
-        copy.group = warp.copy_groups[lane]
-        if warp.copies[lane]:
-            Copy(warp.last_copies[lane]).next = copy
-        else:
-            warp.copies[lane] = copy.address
-        warp.last_copies[lane] = copy.address
-        for position in range(MAX_INPUTS):
-            copy.values[position] = input_values(warp, op, position)[lane]
-            copy.undefined[position] = undefined_bits(warp, op.inputs[position], lane)
-            warp.registers[STAGED_INPUTS + position].values[lane] = POISON if position else copy.values[0]
-            mark(warp, STAGED_INPUTS + position, lane, -1 if position else 0, op.pc, 0)
-    invoke(op.inner, warp, stage(run, op), lanes)
+    copy = run.spare_copies if run.spare_copies.address else Copy(allocate(run, COPY_BYTES))
+    if not copy.address:
+        return
+    run.spare_copies = copy.next
+    copy.pc = op.pc
+    copy.lanes = lanes
+    copy.doubtful_inputs = 0
+    copy_lanes(copy.groups, warp.copy_groups)
+    for position in range(MAX_INPUTS):
+        given = register(warp, op.inputs[position])
+        copy_lanes(_operand(copy.values, position), given.values)
+        if given.undefined & lanes:
+            copy.doubtful_inputs |= 1 << position
+            for lane in range(LANES):
+                _operand(copy.undefined, position)[lane] = undefined_bits(warp, op.inputs[position], lane)
+    _enqueue(warp, copy)
+    invoke(op.inner, warp, op, lanes)
 
 
 @entry
@@ -53,46 +66,45 @@ def commit(warp: Warp, op: Op, lanes: int) -> None:
         warp.copy_groups[lane] += lanes >> lane & 1
 
 
-def _take_oldest(warp: Warp, lanes: int, pending_groups: int) -> tuple[int, int]:
-    """Stages the oldest copies that are due and came from one op. Returns that op's pc, and their lanes."""
-    run, pc, taken = warp.run, 0, 0
-    for lane in range(LANES):
-        copy = Copy(warp.copies[lane] if lanes >> lane & 1 else 0)
-        if (
-            not copy.address
-            or copy.group >= warp.copy_groups[lane] - pending_groups
-            or (taken and copy.pc != pc)
-        ):
-            continue
-        pc = copy.pc
-        taken |= 1 << lane
-        for position in range(MAX_INPUTS):
-            warp.registers[STAGED_INPUTS + position].values[lane] = copy.values[position]
-            mark(warp, STAGED_INPUTS + position, lane, copy.undefined[position], pc, 0)
-        warp.copies[lane] = copy.next.address
-        copy.next = run.spare_copies
-        run.spare_copies = copy
-    return pc, taken
+def _deliver(warp: Warp, copy: Copy, lanes: int) -> None:
+    for position in range(MAX_INPUTS):
+        staged, undefined = STAGED_INPUTS + position, _operand(copy.undefined, position)
+        copy_lanes(warp.registers[staged].values, _operand(copy.values, position))
+        warp.registers[staged].undefined = 0
+        for lane in range(LANES if copy.doubtful_inputs >> position & 1 else 0):
+            mark(warp, staged, lane, undefined[lane], copy.pc, 0)
+    op = stage(warp.run, warp.run.code[copy.pc])
+    op.flags = op.flags & ~PENDING | UNCOUNTED  # it was counted when it started
+    invoke(op.inner, warp, op, lanes)
 
 
 @entry
 def complete(warp: Warp, op: Op, lanes: int) -> None:
-    """Makes the stores of all groups but the last `op.offset`. They were counted when they started."""
-    pc, taken = _take_oldest(warp, lanes, op.offset)
-    while taken:
-        store = stage(warp.run, warp.run.code[pc])
-        store.flags |= UNCOUNTED
-        invoke(store.inner, warp, store, taken)
-        pc, taken = _take_oldest(warp, lanes, op.offset)
+    """Makes the stores of all groups but the last `op.offset`."""
+    copy = warp.copies
+    warp.copies = Copy(0)
+    while copy.address:
+        following, due = copy.next, 0
+        for lane in range(LANES):
+            due |= int(copy.groups[lane] < warp.copy_groups[lane] - op.offset) << lane
+        due &= copy.lanes & lanes
+        if due:
+            _deliver(warp, copy, due)
+            copy.lanes &= ~due
+        if copy.lanes:
+            _enqueue(warp, copy)
+        else:
+            copy.next = warp.run.spare_copies
+            warp.run.spare_copies = copy
+        copy = following
 
 
 def _load_first_bytes(code: Emitter, words: list[str], address: str, count: str) -> None:
     """Byte by byte, since the rest may lie outside the buffer."""
-    base, offset, _ = code.place(address[1:-1].strip())
     for index in range(4 * len(words)):
         with code.guarded(code.compute("setp.gt.u32", count, str(index))):
-            byte = code.compute("ld.global.u8", f"[{base}+{offset + index}]")
-            code.steps[-1].action = code.steps[-1].action._replace(flags=UNCOUNTED if index else 0)
+            byte = code.compute("ld.global.u8", code.displaced(address, index))
+            code.amend(UNCOUNTED if index else 0)
             code.expand("bfi.b32", words[index // 4], byte, words[index // 4], str(index % 4 * 8), "8")
 
 
@@ -105,14 +117,13 @@ def decode_copy(code: Emitter, form: Form, target: str, source: str, size: str, 
     if code.width(count.lstrip("!"), U32) == 1:  # a predicate that says to ignore the source
         count = code.compute("selp.b32", "0", size, count)
     words = [code.compute("mov.b32", "0") for _ in range(nbytes // 4)]
-    vector, listed = {4: "b32", 8: "v2.b32", 16: "v4.b32"}[nbytes], "{" + ",".join(words) + "}"
+    vector, listed = {4: "b32", 8: "v2.b32", 16: "v4.b32"}[nbytes], braced(words)
     with code.guarded(code.compute("setp.ge.u32", count, size)):
         code.expand(f"ld.global.{vector}", listed, source)
     if count != size:
         _load_first_bytes(code, words, source, code.compute("rem.u32", count, size))
     code.expand(f"st.shared.{vector}", target, listed)
-    action = code.steps[-1].action
-    code.steps[-1].action = action._replace(handler=defer_store, inner=action.handler)
+    code.amend(PENDING, handler=defer_store, inner=store)
 
 
 @instruction("cp.async.commit_group")

@@ -1,14 +1,7 @@
 """atom and red."""
 
 from ptx.emulator.core.addressing import compute_addresses, locate, reject
-from ptx.emulator.core.basics import (
-    input_values,
-    mark,
-    random_below,
-    read,
-    undefined_bits,
-    write,
-)
+from ptx.emulator.core.basics import input_values, mark, random_below, read, undefined_bits, write
 from ptx.emulator.core.definedness import fail_undefined
 from ptx.emulator.core.ordering import fence
 from ptx.emulator.core.races import (
@@ -18,6 +11,7 @@ from ptx.emulator.core.races import (
     check_write,
     is_watched,
     release_to,
+    remember_read,
     settled_below,
     stamp_of,
 )
@@ -46,8 +40,9 @@ from ptx.emulator.core.state import (
     Warp,
 )
 from ptx.emulator.decoding.datatypes import TYPES
-from ptx.emulator.decoding.emitter import Emitter, elements
-from ptx.emulator.decoding.forms import Form, instruction
+from ptx.emulator.decoding.emitter import Emitter
+from ptx.emulator.decoding.forms import VECTORS, Form, instruction
+from ptx.emulator.decoding.operands import braced, elements
 from ptx.emulator.instructions.memory import ordering_flags
 from ptx.emulator.instructions.numbers import flush, narrow, widen
 from ptx.emulator.native.entries import entry
@@ -81,9 +76,8 @@ def _combine(op: Op, region: Region, old: int, b: int, c: int) -> int:
     element = op.source
     if element.fraction:
         low = _add_floats(element, old, b, FTZ if element.bits == 32 and region.space == GLOBAL else 0)
-        return (
-            low if element.bits == op.type.bits else low | _add_floats(element, old >> 16, b >> 16, 0) << 16
-        )
+        is_pair = element.bits != op.type.bits
+        return low | _add_floats(element, old >> 16, b >> 16, 0) << 16 if is_pair else low
     if op.variant == COUNT_DOWN:
         return _count_down(old, b, c)
     if op.variant == _INC:
@@ -101,9 +95,11 @@ def _watch(warp: Warp, op: Op, region: Region, lane: int, has_written: bool) -> 
     if op.outputs[0] != SINK:
         acquire_from(warp, op, region, offset)
     stamp, settled = stamp_of(warp, op) | lane, settled_below(warp, region)
+    region.last_read = region.last_write = stamp
     for index in range(op.size >> shift):
-        cell = region.cells[(offset >> shift) + index]
-        check_read(warp, cell, stamp, settled)
+        cell = (offset >> shift) + index
+        check_read(warp, region.writes[cell], stamp, settled)
+        remember_read(warp, region, cell, stamp, settled)
         if has_written:
             check_write(warp, region, cell, stamp, settled, index << shift)
     if has_written:
@@ -128,14 +124,8 @@ def _update_lane(warp: Warp, op: Op, region: Region, lane: int) -> None:
     write(region.data, offset, op.size, new)
     write(region.undefined, offset, op.size, unknown)
     warp.registers[op.outputs[0]].values[lane] = old
-    mark(
-        warp,
-        op.outputs[0],
-        lane,
-        was_unknown if run.checks & CHECK_UNDEFINED else 0,
-        op.pc,
-        request.addresses[lane],
-    )
+    followed = was_unknown if run.checks & CHECK_UNDEFINED else 0
+    mark(warp, op.outputs[0], lane, followed, op.pc, request.addresses[lane])
     warp.footprint = warp.footprint * 31 + old
 
 
@@ -191,7 +181,6 @@ def decode_reduction(code: Emitter, form: Form, address: str, *operands: str) ->
     decode_atomic(code, form, "_", address, *operands)
 
 
-_VECTORS = {"v2": 2, "v4": 4, "v8": 8}
 _WHOLE = {4: "b32 _", 8: "b64 _", 16: "v2.b64 {_,_}"}
 
 
@@ -202,21 +191,16 @@ _WHOLE = {4: "b32 _", 8: "b64 _", 16: "v2.b64 {_,_}"}
 )
 def decode_vector(code: Emitter, form: Form, *operands: str) -> None:
     """Each element is atomic on its own. A load of the whole vector is checked and counted for them all."""
-    datatype, count = form.types[0], form.choice(_VECTORS)
+    datatype, count = form.types[0], form.vector_length
     if form.opcode == "red":
-        operands = ("{" + ",".join("_" * count) + "}", *operands)
+        operands = (braced("_" * count), *operands)
     if len(operands) != 3 + ("L2::cache_hint" in form.words):
         raise PtxError(f"this {form.opcode} takes an address and a vector")
     results, address, values, *policy = operands
     kind, sinks = _WHOLE[count * datatype.nbytes].split()
     code.expand(f"ld.relaxed.{'cta' if 'cta' in form.words else 'gpu'}.global.{kind}", sinks, address)
-    base, offset, _ = code.place(address[1:-1].strip())
-    scalar = form.respelled(datatype.name, opcode="atom", without=tuple(_VECTORS))
+    scalar = form.respelled(datatype.name, opcode="atom", without=tuple(VECTORS))
     addends = [code.compute(f"mov.b{datatype.bits}", value) for value in elements(values, count)]
     for index, result in enumerate(elements(results, count)):
-        place = offset + index * datatype.nbytes
-        code.expand(
-            scalar, result, f"[{place}]" if base == "0" else f"[{base}+{place}]", addends[index], *policy
-        )
-        step = code.steps[-1]
-        step.action = step.action._replace(flags=step.action.flags | UNCOUNTED)
+        code.expand(scalar, result, code.displaced(address, index * datatype.nbytes), addends[index], *policy)
+        code.amend(UNCOUNTED)

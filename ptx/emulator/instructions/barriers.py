@@ -31,12 +31,6 @@ def decode_voting_barrier(
     code: Emitter, form: Form, d: str, number: str, third: str, fourth: str = ""
 ) -> None:
     threads, vote = (third, fourth) if fourth else ("0", third)
-    _emit(
-        code,
-        form,
-        form.choice({"popc": COUNT_VOTES, "and": ALL_VOTES, "or": ANY_VOTE}),
-        number,
-        threads,
-        vote,
-    )
+    variant = form.choice({"popc": COUNT_VOTES, "and": ALL_VOTES, "or": ANY_VOTE})
+    _emit(code, form, variant, number, threads, vote)
     code.expand(f"mov.{form.types[0].name}", d, BARRIER_RESULT)

@@ -3,6 +3,7 @@
 from ptx.emulator.core.state import BITWISE, LOW_32, Op
 from ptx.emulator.decoding.emitter import Emitter
 from ptx.emulator.decoding.forms import Form, instruction
+from ptx.emulator.decoding.operands import two_results
 from ptx.emulator.instructions.lanewise import lanewise
 from ptx.emulator.instructions.numbers import extend
 from ptx.emulator.native.primitives import bit_length, count_ones, reverse_bits, shift_left, shift_right
@@ -54,7 +55,7 @@ def three_input_logic(op: Op, a: int, b: int, c: int, table: int) -> int:
 def decode_logic_with_test(
     code: Emitter, form: Form, results: str, a: str, b: str, c: str, table: str, q: str
 ) -> None:
-    d, _, p = map(str.strip, results.partition("|"))
+    d, p = two_results(results)
     value = code.compute("lop3.b32", a, b, c, table)
     code.expand(f"setp.ne.{form.words[0]}.b32", p, value, "0", q)
     code.expand("mov.b32", d, value)

@@ -1,15 +1,20 @@
 """Calls. A thread's frames lie in its local memory; the caller's registers are saved apart."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from ptx.emulator.core import state
-from ptx.emulator.core.basics import allocate_small, fail, mark, undefined_bits
+from ptx.emulator.core.allocation import allocate
+from ptx.emulator.core.basics import fail, mark, undefined_bits
 from ptx.emulator.core.state import FRAME_BYTES, RESERVED_REGISTERS, STACK_OVERFLOW, Frame, Op, Warp
 from ptx.emulator.core.waiting import park
 from ptx.emulator.decoding.datatypes import B64
 from ptx.emulator.decoding.declarations import Variable
-from ptx.emulator.decoding.emitter import STACK_POINTER, Emitter, elements, split
+from ptx.emulator.decoding.emitter import STACK_POINTER, Emitter
 from ptx.emulator.decoding.forms import Action, Form, instruction
+from ptx.emulator.decoding.operands import elements, split
 from ptx.emulator.decoding.parser import Function, Statement
-from ptx.emulator.decoding.symbols import pack
+from ptx.emulator.decoding.symbols import Globals, pack
 from ptx.emulator.instructions.control import trap
 from ptx.emulator.instructions.printing import keep_message
 from ptx.emulator.native.entries import entry
@@ -34,7 +39,7 @@ def enter(warp: Warp, op: Op, lanes: int) -> None:
             return
         frame = run.spare_frames
         if not frame.address:
-            frame = Frame(allocate_small(run, _saved(Frame(0), run.saved_registers).address))
+            frame = Frame(allocate(run, _saved(Frame(0), run.saved_registers).address))
             if not frame.address:
                 warp.limit = -1
                 return
@@ -118,10 +123,9 @@ def _call_indirectly(code: Emitter, pointer: str, results: list[str], arguments:
     """As a direct call of each function that would fit, guarded by a test of the pointer."""
     is_known, kind = "0", f"u{code.width(pointer, B64)}"
     target = code.compute(f"mov.{kind}", pointer)  # a result may replace the pointer
-    for name, callee in code.module.source.functions.items():
-        fits = _fit(code, results, callee.results) and _fit(code, arguments, callee.parameters)
-        if fits and callee.is_defined and not callee.is_entry:
-            is_this = code.compute(f"setp.eq.{kind}", target, name)
+    for callee in code.module.pointed_to:
+        if _fit(code, results, callee.results) and _fit(code, arguments, callee.parameters):
+            is_this = code.compute(f"setp.eq.{kind}", target, callee.name)
             is_known = code.compute("or.pred", is_known, is_this)
             with code.guarded(is_this):
                 _call(code, callee, results, arguments)
@@ -129,18 +133,28 @@ def _call_indirectly(code: Emitter, pointer: str, results: list[str], arguments:
         code.expand("trap")
 
 
-def _parts(operands: list[str]) -> tuple[list[str], list[str]]:
-    """A call's results, and the rest: its target, its arguments, and a pointer's prototype."""
-    return (
-        (elements(operands[0]), operands[1:]) if operands and operands[0].startswith("(") else ([], operands)
-    )
+class _Call(NamedTuple):
+    results: list[str]
+    target: str
+    arguments: list[str]
+    is_indirect: bool  # a prototype or a list of targets then comes last
+
+    @classmethod
+    def of(cls, operands: Sequence[str]) -> "_Call":
+        has_results = bool(operands) and operands[0].startswith("(")
+        target, *rest = operands[has_results:] or [""]
+        arguments = elements(rest[0]) if rest and rest[0].startswith("(") else []
+        is_indirect = bool(rest) and not rest[-1].startswith("(")
+        return cls(elements(operands[0]) if has_results else [], target, arguments, is_indirect)
 
 
-def is_indirect(statement: Statement) -> bool:
-    if not statement.mnemonic.startswith("call"):
-        return False
-    rest = _parts(split(statement.operands))[1]
-    return len(rest) > 1 and not rest[-1].startswith("(")
+def callees(module: Globals, statement: Statement) -> list[Function]:
+    """Those that this call may enter."""
+    call = _Call.of(split(statement.operands))
+    if call.is_indirect:
+        return module.pointed_to
+    callee = module.source.functions.get(call.target)
+    return [callee] if callee and callee.is_defined and not callee.is_entry else []
 
 
 def _pointer(code: Emitter, parameter: str) -> int:
@@ -149,14 +163,11 @@ def _pointer(code: Emitter, parameter: str) -> int:
 
 @instruction("call.uni?")
 def decode_call(code: Emitter, form: Form, *operands: str) -> None:
-    results, rest = _parts(list(operands))
-    target = rest[0] if rest else ""
-    arguments = elements(rest[1]) if len(rest) > 1 and rest[1].startswith("(") else []
-    callee = code.module.source.functions.get(target)
-    if is_indirect(code.statement):
+    results, target, arguments, is_indirect = _Call.of(operands)
+    if is_indirect:
         _call_indirectly(code, target, results, arguments)
-    elif callee and callee.is_defined and not callee.is_entry:
-        _call(code, callee, results, arguments)
+    elif defined := callees(code.module, code.statement):
+        _call(code, defined[0], results, arguments)
     elif target == "__assertfail" and arguments:
         code.emit(Action(trap), (), [_pointer(code, arguments[0])]).ends_path = True
     elif target == "vprintf" and len(arguments) == 2:

@@ -6,6 +6,7 @@ from ptx.emulator.core.state import BITWISE, OPAQUE, Op
 from ptx.emulator.decoding.datatypes import PRED
 from ptx.emulator.decoding.emitter import Emitter
 from ptx.emulator.decoding.forms import Action, Form, instruction
+from ptx.emulator.decoding.operands import braced, two_results
 from ptx.emulator.instructions.lanewise import halves, handler_of, lanewise
 from ptx.emulator.instructions.numbers import flush, is_nan
 from ptx.errors import PtxError
@@ -59,7 +60,7 @@ def _comparison(form: Form) -> Action:
 
 @instruction(*_forms("setp"))
 def decode_set_predicate(code: Emitter, form: Form, results: str, a: str, b: str, c: str = "") -> None:
-    p, _, q = map(str.strip, results.partition("|"))
+    p, q = two_results(results)
     datatype, combiner = form.types[0], next((word for word in form.words if word in _COMBINERS), None)
     if bool(combiner) != bool(c):
         raise PtxError("a comparison takes a fourth operand exactly when it has .and, .or or .xor")
@@ -69,9 +70,8 @@ def decode_set_predicate(code: Emitter, form: Form, results: str, a: str, b: str
         return
     plain = form.respelled(datatype.element or datatype.name, without=_COMBINERS)
     if datatype.element:
-        first, second = (
-            code.compute(plain, *pair) for pair in zip(halves(code, a), halves(code, b), strict=True)
-        )
+        pairs = zip(halves(code, a), halves(code, b), strict=True)
+        first, second = (code.compute(plain, *pair) for pair in pairs)
     else:
         first = code.compute(plain, a, b)
         second = f"!{first}"
@@ -90,8 +90,7 @@ def decode_set(code: Emitter, form: Form, d: str, *sources: str) -> None:
     low, high = code.temporary(), code.temporary()
     if compared.element:
         code.expand(form.respelled(compared.name, opcode="setp"), f"{low}|{high}", *sources)
-        low, high = (code.compute("selp.b16", true, "0", half) for half in (low, high))
-        code.expand("mov.b32", d, f"{{{low},{high}}}")
+        code.expand("mov.b32", d, braced(code.compute("selp.b16", true, "0", half) for half in (low, high)))
     else:
         code.expand(form.respelled(compared.name, opcode="setp"), low, *sources)
         code.expand(f"selp.b{wanted.bits}", d, true, "0", low)

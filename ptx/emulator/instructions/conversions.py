@@ -6,6 +6,7 @@ from ptx.emulator.core.state import BITWISE, DOWN, FTZ, NEAREST, OPAQUE, UP, Op,
 from ptx.emulator.decoding.datatypes import TYPES, U32
 from ptx.emulator.decoding.emitter import Emitter
 from ptx.emulator.decoding.forms import Action, Form, instruction
+from ptx.emulator.decoding.operands import braced
 from ptx.emulator.instructions.lanewise import halves, handler_of
 from ptx.emulator.instructions.numbers import clamp, encode, extend, flush, narrow, power_of_two, widen
 from ptx.emulator.native.primitives import round_down, round_to_even, shift_right
@@ -34,9 +35,8 @@ def integer_to_integer_saturating(op: Op, a: int) -> int:
 def integer_to_float(op: Op, a: int) -> int:
     value = extend(op.source, a & op.source.mask)
     is_negative = value < 0 and op.source.sign != 0
-    return clamp(
-        op.type, encode(op.type, is_negative, -value if is_negative else value, 0, op.rounding), op.flags
-    )
+    magnitude = -value if is_negative else value
+    return clamp(op.type, encode(op.type, is_negative, magnitude, 0, op.rounding), op.flags)
 
 
 def _float_operand(op: Op, a: int) -> float:
@@ -125,10 +125,8 @@ def decode_to_tf32(code: Emitter, form: Form, d: str, a: str) -> None:
 def decode_convert_pair(code: Emitter, form: Form, d: str, a: str, b: str = "") -> None:
     wanted, given = form.types
     single = form.respelled(str(wanted.element), given.element or given.name)
-    low, high = (
-        code.compute(single, x) for x in (halves(code, a, given.bits // 2) if given.element else (b, a))
-    )
-    code.expand(f"mov.b{wanted.bits}", d, f"{{{low},{high}}}")
+    sources = halves(code, a, given.bits // 2) if given.element else [b, a]
+    code.expand(f"mov.b{wanted.bits}", d, braced(code.compute(single, source) for source in sources))
 
 
 @instruction("cvt.pack.sat.s16|u16.s32", "cvt.pack.sat.s8|u8.s32.b32")

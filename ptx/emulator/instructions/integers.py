@@ -115,6 +115,16 @@ def dot_product(op: Op, a: int, b: int, c: int) -> int:
     return c
 
 
+@lanewise("vabsdiff4.u32.u32.u32.add?", variants={"add": 1})
+def byte_differences(op: Op, a: int, b: int, c: int) -> int:
+    """The one video instruction that compilers still emit. The differences are packed, or added to c."""
+    total = c if op.variant else 0
+    for index in range(4):
+        difference = abs(_part(a, index, 8, 0) - _part(b, index, 8, 0))
+        total += difference if op.variant else difference << 8 * index
+    return total
+
+
 @instruction(
     f"add|sub.cc.{_WORDS}", f"addc|subc.cc?.{_WORDS}", f"mad.hi|lo.cc.{_WORDS}", f"madc.hi|lo.cc?.{_WORDS}"
 )
@@ -128,7 +138,6 @@ def decode_with_carry(code: Emitter, form: Form, d: str, a: str, b: str, c: str 
     total = code.compute(step, partial, CARRY if form.opcode.endswith("c") else "0")
     if "cc" in form.words:
         wrapped = f"setp.{'gt' if is_subtraction else 'lt'}.{unsigned}"
-        code.expand(
-            "or.pred", CARRY, code.compute(wrapped, partial, a), code.compute(wrapped, total, partial)
-        )
+        first, second = code.compute(wrapped, partial, a), code.compute(wrapped, total, partial)
+        code.expand("or.pred", CARRY, first, second)
     code.expand(f"mov.{unsigned}", d, total)

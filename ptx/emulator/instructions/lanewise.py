@@ -5,36 +5,31 @@ from functools import cache
 from typing import Any, TypeVar
 
 from ptx.emulator.core.basics import blend, input_values
-from ptx.emulator.core.state import FEW_LANES, LANES, NEAREST, OP_BYTES, OPAQUE, TYPE_BYTES, Op, Type, Warp
+from ptx.emulator.core.state import FEW_LANES, LANES, NEAREST, OPAQUE, Op, Warp
 from ptx.emulator.decoding.datatypes import TYPES, DataType
 from ptx.emulator.decoding.emitter import Emitter
 from ptx.emulator.decoding.forms import Action, Form, instruction
-from ptx.emulator.native.entries import entry
-from ptx.emulator.native.primitives import copy_bytes, count_ones, invoke, lowest_bit, on_stack, set_rounding
-from ptx.emulator.native.structs import WORD, Words
+from ptx.emulator.decoding.operands import braced
+from ptx.emulator.native.entries import entry, inlined
+from ptx.emulator.native.primitives import (
+    count_ones,
+    invoke,
+    lane_words,
+    lowest_bit,
+    set_rounding,
+)
 from ptx.errors import PtxError
 
 _Semantics = TypeVar("_Semantics", bound=Callable[..., int])
 
 
-def _copy_op(op: Op, place: int) -> Op:
-    """With its types. LLVM keeps the fields of a copy on the stack in registers, and can vectorise."""
-    copy_bytes(place, op.address, OP_BYTES)
-    copy_bytes(place + OP_BYTES, op.type.address, TYPE_BYTES)
-    copy_bytes(place + OP_BYTES + TYPE_BYTES, op.source.address, TYPE_BYTES)
-    Op(place).type = Type(place + OP_BYTES)
-    Op(place).source = Type(place + OP_BYTES + TYPE_BYTES)
-    return Op(place)
-
-
 @cache
 def handler_of(function: Callable[..., int]) -> Callable[..., None]:
     """The loop over lanes around `function(op, a, ...)`, whose result is cut to `op.mask`."""
-    arity = function.__code__.co_argcount - 1
+    arity = inlined(function).__code__.co_argcount - 1
 
-    def handler(warp: Warp, given: Op, lanes: int) -> None:
-        results = Words(on_stack(LANES * WORD))
-        op = _copy_op(given, on_stack(OP_BYTES + 2 * TYPE_BYTES))
+    def handler(warp: Warp, op: Op, lanes: int) -> None:
+        results = lane_words()
         a, b, c = input_values(warp, op, 0), input_values(warp, op, 1), input_values(warp, op, 2)
         d, target = input_values(warp, op, 3), warp.registers[op.outputs[0]].values
         if count_ones(lanes) > FEW_LANES:
@@ -64,7 +59,7 @@ def with_rounding(warp: Warp, op: Op, lanes: int) -> None:
 def halves(code: Emitter, text: str, bits: int = 16) -> list[str]:
     """Of a packed pair, the low one first."""
     parts = [code.temporary(), code.temporary()]
-    code.expand(f"mov.b{2 * bits}", "{" + ",".join(parts) + "}", text)
+    code.expand(f"mov.b{2 * bits}", braced(parts), text)
     return parts
 
 
@@ -110,8 +105,8 @@ def lanewise(
                 raise PtxError(f"{form.opcode} takes {len(types)} operands, got {len(sources) + 1}")
             if element := action.type.element:
                 pairs = zip(*(halves(code, source) for source in sources), strict=True)
-                low, high = (code.compute(form.respelled(element), *parts) for parts in pairs)
-                code.expand("mov.b32", result, f"{{{low},{high}}}")
+                results = [code.compute(form.respelled(element), *parts) for parts in pairs]
+                code.expand("mov.b32", result, braced(results))
             else:
                 inputs = list(map(code.source, sources, types[1:]))
                 code.emit(action, [code.destination(result, types[0])], inputs)

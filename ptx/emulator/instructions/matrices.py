@@ -3,8 +3,9 @@
 from ptx.emulator.core.basics import copy_lane
 from ptx.emulator.core.state import LANES, Op, Warp
 from ptx.emulator.decoding.datatypes import U32
-from ptx.emulator.decoding.emitter import Emitter, elements
+from ptx.emulator.decoding.emitter import Emitter
 from ptx.emulator.decoding.forms import Action, Form, instruction
+from ptx.emulator.decoding.operands import braced, elements
 from ptx.emulator.instructions.warps import emit_meeting
 from ptx.emulator.native.entries import entry
 
@@ -29,10 +30,8 @@ def exchange(warp: Warp, op: Op, lanes: int) -> None:
 
 
 def _exchanged(code: Emitter, variant: int, index: int, words: list[str]) -> str:
-    result = code.temporary()
-    emit_meeting(
-        code, Action(exchange, variant=variant), result, U32, [code.source(w, U32) for w in words], "-1"
-    )
+    result, inputs = code.temporary(), [code.source(word, U32) for word in words]
+    emit_meeting(code, Action(exchange, variant=variant), result, U32, inputs, "-1")
     code.steps[-1].offset = index
     return result
 
@@ -43,17 +42,11 @@ def _transposed(code: Emitter, fragment: str) -> str:
     return code.compute("prmt.b32", low, high, code.compute("selp.b32", "0x7632", "0x5410", is_odd_column))
 
 
-def _row_access(form: Form, opcode: str) -> str:
-    return (
-        f"{opcode}.shared.v4.b32" if any(w.startswith("shared") for w in form.words) else f"{opcode}.v4.b32"
-    )
-
-
 @instruction(f"ldmatrix.{_SHAPE}")
 def decode_load_matrix(code: Emitter, form: Form, d: str, address: str) -> None:
     results, row = elements(d, form.choice(_COUNTS)), [code.temporary() for _ in range(4)]
     with code.guarded(code.compute("setp.lt.u32", "%laneid", str(8 * len(results)))):
-        code.expand(_row_access(form, "ld"), "{" + ",".join(row) + "}", address)
+        code.expand(f"ld{form.space_modifier}.v4.b32", braced(row), address)
     for index, result in enumerate(results):
         fragment = _exchanged(code, _DEAL, index, row)
         code.expand("mov.b32", result, _transposed(code, fragment) if "trans" in form.words else fragment)
@@ -66,7 +59,7 @@ def decode_store_matrix(code: Emitter, form: Form, address: str, a: str) -> None
         fragments = [_transposed(code, fragment) for fragment in fragments]
     row = [_exchanged(code, _COLLECT, index, fragments) for index in range(4)]
     with code.guarded(code.compute("setp.lt.u32", "%laneid", str(8 * len(fragments)))):
-        code.expand(_row_access(form, "st"), address, "{" + ",".join(row) + "}")
+        code.expand(f"st{form.space_modifier}.v4.b32", address, braced(row))
 
 
 @instruction("movmatrix.sync.aligned.m8n8.trans.b16")

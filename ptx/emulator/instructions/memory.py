@@ -3,7 +3,15 @@
 from functools import cache
 
 from ptx.emulator.core.addressing import compute_addresses, locate
-from ptx.emulator.core.basics import blend, input_values, mark, read, register, undefined_bits, write
+from ptx.emulator.core.basics import (
+    blend,
+    copy_lanes,
+    mark,
+    read,
+    register,
+    undefined_bits,
+    write,
+)
 from ptx.emulator.core.definedness import fail_undefined
 from ptx.emulator.core.ordering import acquire_observed, fence
 from ptx.emulator.core.races import (
@@ -12,6 +20,7 @@ from ptx.emulator.core.races import (
     check_write,
     is_watched,
     release_to,
+    remember_read,
     report_race,
     settled_below,
     stamp_of,
@@ -24,6 +33,8 @@ from ptx.emulator.core.state import (
     NONCOHERENT,
     OPAQUE,
     PARAM,
+    PENDING,
+    POISON,
     REGION_SHIFT,
     RELEASES,
     STRONG,
@@ -36,18 +47,18 @@ from ptx.emulator.core.state import (
     Warp,
 )
 from ptx.emulator.decoding.datatypes import TYPES
-from ptx.emulator.decoding.emitter import ZERO, Emitter, elements
+from ptx.emulator.decoding.emitter import ZERO, Emitter
 from ptx.emulator.decoding.forms import Action, Form, instruction
 from ptx.emulator.decoding.guesses import guesses_of
+from ptx.emulator.decoding.operands import elements
 from ptx.emulator.decoding.symbols import pack
 from ptx.emulator.instructions.numbers import extend
 from ptx.emulator.native.entries import entry
 from ptx.emulator.native.primitives import (
     bit_length,
-    copy_bytes,
     fill_bytes,
+    lane_words,
     lowest_bit,
-    on_stack,
     shift_right,
 )
 from ptx.emulator.native.structs import WORD, Bytes, Words
@@ -73,23 +84,39 @@ def ordering_flags(form: Form, default: int = 0) -> int:
     return form.choice(_ORDERINGS, default) | form.choice({"cta": BLOCK_SCOPE})
 
 
+def _check_reads(warp: Warp, op: Op, region: Region) -> None:
+    request, shift = warp.run.request, region.granule_shift
+    stamp, settled, lanes = stamp_of(warp, op), settled_below(warp, region), request.lanes
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        first = request.offsets[lane] >> shift
+        for cell in range(first, first + (op.size >> shift)):
+            write = region.writes[cell]
+            check_read(warp, write, stamp | lane, settled)
+            if op.flags & NONCOHERENT and write:  # no barrier or fence brings that cache up to date
+                report_race(warp, stamp | lane, write)
+
+
 def _watch_reads(warp: Warp, op: Op, region: Region) -> None:
     offsets, shift = warp.run.request.offsets, region.granule_shift
     stamp, settled = stamp_of(warp, op), settled_below(warp, region)
-    is_read_only = op.flags & NONCOHERENT  # no barrier or fence brings that cache up to date
     lanes = warp.run.request.lanes if op.flags & STRONG else 0
     while lanes:
         acquire_from(warp, op, region, offsets[lowest_bit(lanes)])
         lanes &= lanes - 1
+    if region.last_write >= settled:
+        _check_reads(warp, op, region)
+    region.last_read = stamp
+    readers = warp.run.request.lanes
+    if warp.run.request.is_broadcast:
+        readers = readers & -readers | 1 << bit_length(readers) - 1
     for index in range(op.size >> shift):
-        cells, lanes = region.cells[index], warp.run.request.lanes
+        lanes = readers
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
-            cell = cells[offsets[lane] >> shift]
-            check_read(warp, cell, stamp | lane, settled)
-            if is_read_only and cell.write:
-                report_race(warp, stamp | lane, cell.write)
+            remember_read(warp, region, (offsets[lane] >> shift) + index, stamp | lane, settled)
 
 
 def _gather(request: Request, memory: Bytes, size: int, into: Words) -> int:
@@ -116,7 +143,7 @@ def _unpack(op: Op, packed: Words, element: int, into: Words) -> None:
 
 @entry
 def load(warp: Warp, op: Op, lanes: int) -> None:
-    values, run, request = Words(on_stack(LANES * WORD)), warp.run, warp.run.request
+    values, run, request = lane_words(), warp.run, warp.run.request
     compute_addresses(warp, op)
     rest, served, unknown = lanes, 0, 0
     while rest:
@@ -147,23 +174,21 @@ def load(warp: Warp, op: Op, lanes: int) -> None:
 def _collect(warp: Warp, op: Op, lanes: int) -> int:
     """Packs what is to be stored into the request. Returns the lanes where some of it is undefined."""
     request, kind, spoiled = warp.run.request, op.type, 0
-    data, mask = Words(on_stack(2 * LANES * WORD)), kind.mask
-    first, end = lowest_bit(lanes), bit_length(lanes)
-    fill_bytes(data.address, 0, 2 * LANES * WORD)
-    fill_bytes(request.undefined.address, 0, 2 * LANES * WORD)
-    for element in range(op.elements):
-        operand, values = op.inputs[1 + element], input_values(warp, op, 1 + element)
+    fill_bytes(request.data.address, POISON if op.flags & PENDING else 0, 2 * LANES * WORD)
+    fill_bytes(request.undefined.address, 0xFF if op.flags & PENDING else 0, 2 * LANES * WORD)
+    for element in range(0 if op.flags & PENDING else op.elements):
+        operand, values = op.inputs[1 + element], lane_words()
         word, shift = element * kind.bits >> 6, element * kind.bits & 63
-        for lane in range(first, end):
-            data[word * LANES + lane] |= (values[lane] & mask) << shift
+        copy_lanes(values, register(warp, operand).values)
+        for lane in range(LANES):
+            request.data[word * LANES + lane] |= (values[lane] & kind.mask) << shift
         doubtful = register(warp, operand).undefined & lanes
         while doubtful:
             lane = lowest_bit(doubtful)
             doubtful &= doubtful - 1
-            bits = warp.shadows[operand].bits[lane] & mask
+            bits = warp.shadows[operand].bits[lane] & kind.mask
             request.undefined[word * LANES + lane] |= bits << shift
             spoiled |= int(bits != 0) << lane
-    copy_bytes(request.data.address, data.address, 2 * LANES * WORD)
     return spoiled
 
 
@@ -171,20 +196,14 @@ def _deposit(warp: Warp, op: Op, region: Region) -> None:
     request, size = warp.run.request, op.size
     is_checked, lanes = is_watched(warp.run, region, size), request.lanes
     stamp, settled, shift = stamp_of(warp, op), settled_below(warp, region), region.granule_shift
+    region.last_write = stamp
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         offset = request.offsets[lane]
         if is_checked:
             for index in range(size >> shift):
-                check_write(
-                    warp,
-                    region,
-                    region.cells[(offset >> shift) + index],
-                    stamp | lane,
-                    settled,
-                    index << shift,
-                )
+                check_write(warp, region, (offset >> shift) + index, stamp | lane, settled, index << shift)
             if op.flags & STRONG:
                 release_to(warp, region, offset, size, Release(0))
         write(region.data, offset, size, request.data[lane])
@@ -224,7 +243,7 @@ def load_parameter(warp: Warp, op: Op, lanes: int) -> None:
 
 @cache
 def _access(form: Form, space: int, register_bits: int) -> Action:
-    count, is_store = form.choice({"v2": 2, "v4": 4}, 1), form.opcode == "st"
+    count, is_store = form.vector_length, form.opcode == "st"
     size = count * form.types[0].nbytes
     if size > 16:
         raise PtxError("the emulator does not run accesses of more than 128 bits")
@@ -242,7 +261,7 @@ def _access(form: Form, space: int, register_bits: int) -> Action:
 def decode_load(code: Emitter, form: Form, d: str, address: str, policy: str = "") -> None:
     datatype = form.types[0]
     base, offset, space = code.address(address, form)
-    names = elements(d, form.choice({"v2": 2, "v4": 4}, 1))
+    names = elements(d, form.vector_length)
     outputs = [code.destination(name, datatype, may_be_wider=True) for name in names]
     action = _access(form, space, max(code.width(name, datatype) for name in names))
     if d in guesses_of(code.function):

@@ -1,27 +1,22 @@
-"""mov, the special registers, and conversions between address spaces."""
+"""mov, and conversions between address spaces."""
 
 from ptx.emulator.core.state import (
     BITWISE,
     CONST,
     FIRST_BUFFER,
     GLOBAL,
-    LANES,
     LOCAL,
-    LOW_32,
-    OPAQUE,
     PARAM,
     REGION_SHIFT,
     SHARED,
     Op,
-    Warp,
 )
-from ptx.emulator.decoding.datatypes import B64, TYPES, integer
-from ptx.emulator.decoding.emitter import Emitter, elements
+from ptx.emulator.decoding.datatypes import TYPES
+from ptx.emulator.decoding.emitter import Emitter
 from ptx.emulator.decoding.forms import SPACES, Action, Form, instruction
+from ptx.emulator.decoding.operands import elements
 from ptx.emulator.instructions.lanewise import handler_of
-from ptx.emulator.native.entries import entry
-from ptx.emulator.native.primitives import lowest_bit, shift_left, shift_right
-from ptx.emulator.native.structs import Words
+from ptx.emulator.native.primitives import shift_left, shift_right
 from ptx.errors import PtxError
 
 
@@ -51,74 +46,6 @@ def decode_move(code: Emitter, form: Form, d: str, a: str) -> None:
     for index, text in enumerate(results):
         action = Action(_MOVE, mask=part.mask, variant=index * part.bits, flow=BITWISE)
         code.emit(action, [code.destination(text, part)], [source])
-
-
-_THREAD, _BLOCK, _DIMENSION, _LANE, _LANE_MASK, _WARP, _SM, _CLOCK = range(8)
-# Each register's kind, and an axis, a place in Run.dimensions, or which of the lanes below, at and above.
-_SPECIALS = {
-    **{f"%tid.{axis}": (_THREAD, index) for index, axis in enumerate("xyz")},
-    **{f"%ctaid.{axis}": (_BLOCK, index) for index, axis in enumerate("xyz")},
-    **{f"%ntid.{axis}": (_DIMENSION, index) for index, axis in enumerate("xyz")},
-    **{f"%nctaid.{axis}": (_DIMENSION, 3 + index) for index, axis in enumerate("xyz")},
-    **{f"%lanemask_{name}": (_LANE_MASK, index + 1) for index, name in enumerate(("lt", "eq", "le", "gt"))},
-    "%lanemask_ge": (_LANE_MASK, 6),
-    "%dynamic_smem_size": (_DIMENSION, 6),
-    "%total_smem_size": (_DIMENSION, 7),
-    "%nsmid": (_DIMENSION, 8),
-    "%nwarpid": (_DIMENSION, 9),
-    "%laneid": (_LANE, 0),
-    "%warpid": (_WARP, 0),
-    "%smid": (_SM, 0),
-    **dict.fromkeys(("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"), (_CLOCK, 0)),
-}
-
-
-def _coordinate(index: int, sizes: Words, axis: int) -> int:
-    if axis == 0:
-        return index if index < sizes[0] else index % sizes[0]
-    return index // sizes[0] % sizes[1] if axis == 1 else index // (sizes[0] * sizes[1])
-
-
-@entry
-def read_special(warp: Warp, op: Op, lanes: int) -> None:
-    run, kind, which = warp.run, op.variant, op.offset
-    if kind == _BLOCK:
-        value = _coordinate(warp.block.index, Words(run.dimensions.address + 24), which)
-    elif kind == _DIMENSION:
-        value = run.dimensions[which]
-    elif kind == _CLOCK:  # it only has to advance
-        run.clock += 1
-        value = run.clock + run.totals.warp_instructions
-    else:
-        value = warp.index if kind == _WARP else warp.block.index % run.sm_count
-    results = warp.registers[op.outputs[0]].values
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        if kind == _THREAD:
-            value = _coordinate(warp.index * LANES + lane, run.dimensions, which)
-        elif kind == _LANE:
-            value = lane
-        elif kind == _LANE_MASK:
-            value = ((1 << lane) - 1) * (which & 1) | (which >> 1 & 1) << lane | (-2 << lane) * (which >> 2)
-        results[lane] = value & op.mask
-
-
-@instruction("#special")
-def decode_special(code: Emitter, form: Form, d: str, name: str, mask: str) -> None:
-    """Not PTX: the emitter reads a special register through it."""
-    if name in ("%clock_hi", "%globaltimer_hi"):
-        code.expand("shr.u64", d, "%clock64", "32")
-        return
-    if name.startswith("%envreg"):
-        raise PtxError(f"the emulator has no cooperative launch, which sets {name[:20]} for a grid's sync()")
-    if name not in _SPECIALS:
-        raise PtxError(f"{name[:60]!r} is not a declared register, or a special one that the emulator has")
-    kind, which = _SPECIALS[name]
-    action = Action(
-        read_special, mask=integer(mask) & (-1 if kind == _CLOCK else LOW_32), variant=kind, flow=OPAQUE
-    )
-    code.emit(action, [code.destination(d, B64)], offset=which)
 
 
 _ANY_SPACE = "global|local|const|param|param::entry|{shared}"

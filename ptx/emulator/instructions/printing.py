@@ -5,7 +5,8 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from ptx.emulator.core.basics import allocate_small, input_values
+from ptx.emulator.core.allocation import allocate
+from ptx.emulator.core.basics import input_values
 from ptx.emulator.core.state import LANES, LOCAL, LOW_32, MESSAGE_BYTES, REGION_SHIFT, Message, Op, Warp
 from ptx.emulator.decoding.symbols import align
 from ptx.emulator.native.entries import entry
@@ -25,7 +26,7 @@ def keep_message(warp: Warp, op: Op, lanes: int) -> None:
     for lane in range(LANES):
         if not lanes >> lane & 1 or run.message_count == _MAX_MESSAGES:
             continue
-        message = Message(allocate_small(run, MESSAGE_BYTES + ARGUMENT_BYTES))
+        message = Message(allocate(run, MESSAGE_BYTES + ARGUMENT_BYTES))
         if not message.address:
             return
         message.previous = run.messages

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ptx.emulator.core.basics import (
     blend,
+    copy_lanes,
     fail,
     inherit,
     input_values,
@@ -27,10 +28,11 @@ from ptx.emulator.core.waiting import MEMBER_MASK, complete_meetings, park
 from ptx.emulator.decoding.datatypes import PRED, U32, DataType
 from ptx.emulator.decoding.emitter import ZERO, Emitter
 from ptx.emulator.decoding.forms import Action, Form, instruction
+from ptx.emulator.decoding.operands import two_results
 from ptx.emulator.instructions.atomics import REDUCTIONS, reduce_integers
 from ptx.emulator.native.entries import entry
-from ptx.emulator.native.primitives import copy_bytes, invoke, lowest_bit, on_stack
-from ptx.emulator.native.structs import WORD, Words
+from ptx.emulator.native.primitives import invoke, lane_words, lowest_bit
+from ptx.emulator.native.structs import Words
 
 
 def _masks_agree(masks: Words, lanes: int) -> bool:
@@ -66,7 +68,7 @@ def meet(warp: Warp, op: Op, lanes: int) -> None:
 def emit_meeting(
     code: Emitter, action: Action, results: str, datatype: DataType, inputs: Sequence[int], members: str
 ) -> None:
-    d, _, p = map(str.strip, results.partition("|"))
+    d, p = two_results(results)
     padded = [*inputs, *[ZERO] * (MEMBER_MASK - len(inputs)), code.source(members, U32)]
     outputs = [code.destination(d, datatype), code.destination(p or "_", PRED)]
     steering = action.steering | 1 << MEMBER_MASK
@@ -106,7 +108,7 @@ def _source_lane(mode: int, lane: int, b: int, c: int) -> int:
 
 @entry
 def shuffle(warp: Warp, op: Op, lanes: int) -> None:
-    sources, values = Words(on_stack(LANES * WORD)), Words(on_stack(LANES * WORD))
+    sources, values = lane_words(), lane_words()
     run, given = warp.run, register(warp, op.inputs[0])
     b, c, masks = input_values(warp, op, 1), input_values(warp, op, 2), input_values(warp, op, MEMBER_MASK)
     mode, strays = op.variant, 0
@@ -141,10 +143,8 @@ def _shuffle_shadow(warp: Warp, op: Op, lanes: int, strays: int, sources: Words)
         if strays >> lane & 1:
             bits[lane], origins[lane], places[lane] = LOW_32, op.pc, source
         elif bits[lane]:
-            origins[lane], places[lane] = (
-                warp.shadows[given].origin[source],
-                warp.shadows[given].place[source],
-            )
+            origins[lane] = warp.shadows[given].origin[source]
+            places[lane] = warp.shadows[given].place[source]
     for lane in range(LANES):
         if lanes >> lane & 1:
             mark(warp, op.outputs[0], lane, bits[lane], origins[lane], places[lane])
@@ -183,40 +183,44 @@ def decode_vote(code: Emitter, form: Form, d: str, a: str, members: str) -> None
     emit_meeting(code, action, d, form.types[0], [code.source(a, PRED)], members)
 
 
+def _lanes_equal_to(values: Words, lane: int) -> int:
+    equal = 0
+    for other in range(LANES):
+        equal |= int(values[other] == values[lane]) << other
+    return equal
+
+
 @entry
-def match(warp: Warp, op: Op, lanes: int) -> None:
-    """`op.variant` is 1 for match.all."""
-    given, values = register(warp, op.inputs[0]), warp.run.request.addresses
-    copy_bytes(values.address, given.address, LANES * WORD)
+def match_any(warp: Warp, op: Op, lanes: int) -> None:
+    given, values = register(warp, op.inputs[0]), lane_words()
+    copy_lanes(values, given.values)
     while lanes:
         group = rest = _group(warp, op, lanes)
         lanes &= ~group
         unsure = given.undefined & group
         while rest:
-            value, equal = values[lowest_bit(rest)], 0
-            for lane in range(LANES):
-                equal |= int(values[lane] == value) << lane
-            equal &= group
-            if op.variant:
-                _assign(
-                    warp,
-                    op.outputs[0],
-                    group,
-                    group if equal == group else 0,
-                    -int(unsure != 0) & LOW_32,
-                    op.inputs[0],
-                )
-                _assign(warp, op.outputs[1], group, int(equal == group), int(unsure != 0), op.inputs[0])
-                break
+            equal = _lanes_equal_to(values, lowest_bit(rest)) & group
+            rest &= ~equal
             _assign(warp, op.outputs[0], equal, equal, unsure, op.inputs[0])
             if equal & unsure:
                 _assign(warp, op.outputs[0], equal & unsure, equal, group, op.inputs[0])
-            rest &= ~equal
+
+
+@entry
+def match_all(warp: Warp, op: Op, lanes: int) -> None:
+    given = register(warp, op.inputs[0])
+    while lanes:
+        group = _group(warp, op, lanes)
+        lanes &= ~group
+        agreed = int(_lanes_equal_to(given.values, lowest_bit(group)) & group == group)
+        is_unsure = int(given.undefined & group != 0)
+        _assign(warp, op.outputs[0], group, group * agreed, LOW_32 * is_unsure, op.inputs[0])
+        _assign(warp, op.outputs[1], group, agreed, is_unsure, op.inputs[0])
 
 
 @instruction("match.any|all.sync.b32|b64")
 def decode_match(code: Emitter, form: Form, d: str, a: str, members: str) -> None:
-    action = form.action(match, variant=form.choice({"all": 1}))
+    action = form.action(match_all if "all" in form.words else match_any)
     emit_meeting(code, action, d, U32, [code.source(a, form.types[0])], members)
 
 

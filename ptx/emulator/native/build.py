@@ -22,11 +22,11 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 def _declare(value: Any) -> None:
     if value in primitives.BODIES:
         lowering.declare_primitive(value)
-    elif value is primitives.on_stack:
+    elif value is primitives.lane_words:
         return
     elif isinstance(value, FunctionType):
         _declare_references(value)
-        register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(value)
+        register_jitable(no_cfunc_wrapper=True, forceinline=value in entries.INLINED, **_OPTIONS)(value)
     elif issubclass(value, Pointer):
         lowering.declare_pointer(value)
 

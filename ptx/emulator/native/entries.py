@@ -1,10 +1,12 @@
 """The functions that become machine code: their registry, their cache on disk, and their addresses."""
 
 import dis
+import os
 import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -15,13 +17,21 @@ from ptx.emulator.native.structs import Struct, fields_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _FOLDER = Path(__file__).parent
+_MOST_BUILDERS = 4  # each compiles the helpers again
 
 # Each Python module is compiled and cached as a unit, so that an edit recompiles only what it reaches.
 UNITS: dict[str, list[Any]] = defaultdict(list)
+INLINED: set[Any] = set()
 
 
 def entry(function: _Function) -> _Function:
     UNITS[function.__module__].append(function)
+    return function
+
+
+def inlined(function: _Function) -> _Function:
+    """For what LLVM thinks too long to inline, but keeps a loop over lanes from running on vectors."""
+    INLINED.add(function)
     return function
 
 
@@ -55,7 +65,9 @@ def _fingerprint(value: Any) -> str:
         code = value.__code__
         used = [_fingerprint(x) for x in references(value) if isinstance(x, FunctionType | int)]
         constants = [x for x in code.co_consts if x is None or x != value.__doc__]
-        return digest(symbol(value), code.co_code.hex(), repr((constants, code.co_names)), *used)
+        return digest(
+            symbol(value), code.co_code.hex(), repr((constants, code.co_names, value in INLINED)), *used
+        )
     return repr(value)
 
 
@@ -72,17 +84,18 @@ def object_paths() -> dict[str, Path]:
 
     toolchain = [(_FOLDER / name).read_text("utf-8") for name in ("build.py", "lowering.py", "primitives.py")]
     layouts = sorted(repr((struct, fields_of(struct))) for struct in _subclasses(Struct))
-    host = (
-        sys.version,
-        llvmlite.__version__,
-        llvm.get_host_cpu_name(),
-        llvm.get_host_cpu_features().flatten(),
-    )
-    common = digest(*host, *toolchain, *layouts)
+    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    common = digest(sys.version, llvmlite.__version__, *processor, *toolchain, *layouts)
     return {
         unit: cache_folder() / "emulator" / f"{digest(common, *map(_fingerprint, functions))}.o"
         for unit, functions in UNITS.items()
     }
+
+
+def _build(arguments: list[str]) -> None:
+    """A process of its own keeps numba, and the settings that we give it, out of this one."""
+    command = [sys.executable, "-m", "ptx.emulator.native.build", *arguments]
+    subprocess.run(command, cwd=_FOLDER.parents[2], check=True)
 
 
 def _build_missing() -> None:
@@ -93,10 +106,9 @@ def _build_missing() -> None:
     print("warpbook: compiling the emulator, once (about half a minute)", file=sys.stderr, flush=True)
     with FileLock(folder / f"{digest(*map(str, object_paths().values()))}.lock"):
         missing = [f"{unit}={path.resolve()}" for unit, path in object_paths().items() if not path.exists()]
-        if missing:
-            # A process of its own keeps numba, and the settings that we give it, out of this one.
-            command = [sys.executable, "-m", "ptx.emulator.native.build", *missing]
-            subprocess.run(command, cwd=_FOLDER.parents[2], check=True)
+        builders = min(len(missing), os.cpu_count() or 1, _MOST_BUILDERS)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(_build, (missing[first::builders] for first in range(builders))))
 
 
 @cache

@@ -15,7 +15,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import models, register_model, type_callable
 
 from ptx.emulator.native import primitives
-from ptx.emulator.native.structs import WORD, Integers, Struct, fields_of, size_of
+from ptx.emulator.native.structs import WORD, Integers, Struct, Words, fields_of, size_of
 
 _I64 = ir.IntType(64)
 _SCALARS = {int: (types.int64, "i64"), float: (types.float64, "double"), type(None): (types.void, "void")}
@@ -39,6 +39,14 @@ def _advance(builder: Any, pointer: Any, nbytes: Any, pointee: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [nbytes]), pointee.as_pointer())
 
 
+def _tagged(access: Any, name: str) -> Any:
+    """Accesses with different names must never overlap. Told so, LLVM can lift fields out of loops."""
+    module = access.module
+    kind = module.add_metadata([name, module.add_metadata(["warpbook"]), _I64(0)])
+    access.set_metadata("tbaa", module.add_metadata([kind, kind, _I64(0)]))
+    return access
+
+
 @infer_getattr
 class _Fields(AttributeTemplate):
     key = PointerType
@@ -55,14 +63,17 @@ def _get_field(context: Any, builder: Any, owner: PointerType, pointer: Any, nam
     if field.is_inline:
         return builder.gep(pointer, [_I64(field.position * WORD)])
     stored = context.get_value_type(numba_type(field.kind))
-    return builder.load(_advance(builder, pointer, _I64(field.position * WORD), stored))
+    place = _advance(builder, pointer, _I64(field.position * WORD), stored)
+    return _tagged(builder.load(place), f"{owner}.{name}")
 
 
 @lower_setattr_generic(PointerType)
 def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
-    field = fields_of(signature.args[0].kind)[name]
-    value = context.cast(builder, arguments[1], signature.args[1], numba_type(field.kind))
-    builder.store(value, _advance(builder, arguments[0], _I64(field.position * WORD), value.type))
+    owner, given = signature.args
+    field = fields_of(owner.kind)[name]
+    value = context.cast(builder, arguments[1], given, numba_type(field.kind))
+    place = _advance(builder, arguments[0], _I64(field.position * WORD), value.type)
+    _tagged(builder.store(value, place), f"{owner}.{name}")
 
 
 @type_callable(operator.getitem)
@@ -95,13 +106,13 @@ def _get_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     if issubclass(kind, Struct):
         return builder.gep(pointer, [builder.mul(index, _I64(size_of(kind)))])
     place, _ = _item_pointer(builder, kind, pointer, index)
-    return builder.zext(builder.load(place, align=1), _I64)
+    return builder.zext(_tagged(builder.load(place, align=1), "item"), _I64)
 
 
 @lower_builtin(operator.setitem, PointerType, types.Integer, types.Integer)
 def _set_item(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     place, item = _item_pointer(builder, signature.args[0].kind, *arguments[:2])
-    builder.store(builder.trunc(arguments[2], item), place, align=1)
+    _tagged(builder.store(builder.trunc(arguments[2], item), place, align=1), "item")
 
 
 def declare_pointer(kind: type) -> None:
@@ -111,12 +122,15 @@ def declare_pointer(kind: type) -> None:
     )
 
 
-type_callable(primitives.on_stack)(lambda context: lambda nbytes: types.int64(types.int64))
+type_callable(primitives.lane_words)(lambda context: lambda: numba_type(Words)())
 
 
-@lower_builtin(primitives.on_stack, types.Integer)
+@lower_builtin(primitives.lane_words)
 def _allocate_on_stack(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.ptrtoint(builder.alloca(_I64, builder.udiv(arguments[0], _I64(WORD))), _I64)
+    with builder.goto_entry_block():
+        words = builder.alloca(_I64, 32)
+    words.align = 32
+    return builder.bitcast(words, cgutils.voidptr_t)
 
 
 def declare_primitive(function: Callable[..., Any]) -> None:

@@ -4,7 +4,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ptx.emulator.native.structs import Pointer
+from ptx.emulator.native.structs import Pointer, Words
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -110,12 +110,18 @@ def set_rounding(direction: int) -> None:
     """Of this thread's float unit: 0 toward zero, 1 to nearest, 2 up, 3 down."""
 
 
+@_llvm(
+    "%place = inttoptr i64 %address to ptr", "call void @llvm.prefetch.p0(ptr %place, i32 0, i32 3, i32 1)"
+)
+def prefetch(address: int) -> None: ...
+
+
 @_llvm("%start = call ptr @calloc(i64 %nbytes, i64 1)", "%result = ptrtoint ptr %start to i64")
 def allocate_zeros(nbytes: int) -> int: ...
 
 
-def on_stack(nbytes: int) -> int:
-    """Memory that lasts until the caller returns. LLVM knows that nothing else points to it."""
+def lane_words() -> Words:
+    """32 words that last until the caller returns. LLVM knows that nothing else points to them."""
 
 
 @_llvm("%start = inttoptr i64 %address to ptr", "call void @free(ptr %start)")

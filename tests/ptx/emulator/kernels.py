@@ -26,7 +26,7 @@ def cuda(source, *options):
 
 def assembly(body, before="", attributes=""):
     """An entry `k(in, out)`. %t is %tid.x; %in and %out point to this thread's word of each."""
-    return Module(f""".version 8.0
+    return Module(f""".version 8.1
 .target sm_90
 .address_size 64
 {before}

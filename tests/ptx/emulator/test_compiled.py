@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ptx.errors import KernelFault
-from tests.ptx.emulator.kernels import assembly, cuda, each_schedule, emulate, fault_of, run
+from tests.ptx.emulator.kernels import assembly, cuda, emulate, fault_of, run
 
 SOURCE = r"""
 struct Pair { char tag; double value; };
@@ -80,9 +80,8 @@ def test_recursion_past_the_stack(module):
 
 
 def test_parameters_and_variables_that_last_between_launches(module):
-    table = np.array((3, np.arange(8) * 100), np.dtype([("count", "i2"), ("entries", "i4", 8)], align=True))[
-        ()
-    ]
+    layout = np.dtype([("count", "i2"), ("entries", "i4", 8)], align=True)
+    table = np.array((3, np.arange(8) * 100), layout)[()]
     t, out = np.arange(32), np.zeros(33, np.int32)
     for launches in (41, 42):
         emulate(module, "variables", 1, 32, table, out, np.uint8(200), np.float64(1e6))
@@ -127,100 +126,6 @@ def test_libdevice_is_as_close_as_cuda_says(ctype, dtype):
         np.testing.assert_allclose(
             out, np.array(exact, dtype), rtol=4 * np.finfo(dtype).eps, atol=np.finfo(dtype).tiny
         )
-
-
-LIBRARIES = """
-#include <cooperative_groups.h>
-#include <cooperative_groups/reduce.h>
-#include <cuda/atomic>
-#include <cuda/barrier>
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <cuda_pipeline.h>
-namespace cg = cooperative_groups;
-
-KERNEL tiles(int* in, int* out) {
-  auto tile = cg::tiled_partition<8>(cg::this_thread_block());
-  int t = threadIdx.x;
-  out[t] = cg::reduce(tile, in[t], cg::plus<int>());
-  if (t % 4 == 1) out[64 + t] = cg::coalesced_threads().thread_rank();
-}
-
-KERNEL split_barrier(int* in, int* out) {
-  __shared__ int slots[64];
-  __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
-  int t = threadIdx.x;
-  if (t == 0) init(&barrier, 64);
-  __syncthreads();
-  for (int round = 0; round < 3; ++round) {
-    slots[t] = t + round;
-    barrier.wait(barrier.arrive());
-    out[t] += slots[63 - t];
-    barrier.arrive_and_wait();
-  }
-}
-
-KERNEL copied(int* in, int* out) {
-  __shared__ alignas(16) int slots[256];
-  __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
-  if (threadIdx.x == 0) init(&barrier, 64);
-  __syncthreads();
-  cuda::memcpy_async(cg::this_thread_block(), slots, in, cuda::aligned_size_t<16>(1024), barrier);
-  barrier.arrive_and_wait();
-  out[threadIdx.x] = slots[255 - threadIdx.x];
-}
-
-KERNEL pipelined(int* in, int* out) {
-  __shared__ int4 stages[2][64];
-  int t = threadIdx.x;
-  for (int step = 0; step <= 4; ++step) {
-    if (step < 4) __pipeline_memcpy_async(&stages[step % 2][t], in + 256 * step + 4 * t, 16);
-    __pipeline_commit();
-    __pipeline_wait_prior(1);
-    __syncthreads();
-    if (step) out[t] += stages[(step - 1) % 2][63 - t].y;
-    __syncthreads();
-  }
-}
-
-KERNEL handed_over(int* in, int* out) {
-  cuda::atomic_ref<int, cuda::thread_scope_device> turn(out[100]);
-  while (turn.load(cuda::memory_order_acquire) != blockIdx.x) {}
-  out[0] = 2 * out[0] + in[blockIdx.x];
-  turn.fetch_add(1, cuda::memory_order_release);
-}
-
-KERNEL halves(int* in, int* out) {
-  int t = threadIdx.x;
-  __half2 h = __hfma2(__floats2half2_rn(in[t], 0.5f), __float2half2_rn(2), __float2half2_rn(1));
-  __nv_bfloat162 b = __hmax2(__floats2bfloat162_rn(in[t], -1), __float2bfloat162_rn(4));
-  out[t] = __half2int_rn(h.x * h.y) + __bfloat162int_rz(b.x + b.y);
-}
-"""
-
-
-@pytest.fixture(scope="module")
-def libraries():
-    return cuda(LIBRARIES)
-
-
-@each_schedule
-def test_nvidias_libraries_of_groups_barriers_pipelines_and_atomics(libraries, schedule):
-    t = np.arange(64)
-    tiles = run(libraries, 64, entry="tiles", **schedule)
-    assert (tiles[:64] == t.reshape(8, 8).sum(1).repeat(8)).all()
-    assert (tiles[65:128:4] == np.arange(16) % 8).all()
-    assert (run(libraries, 64, entry="split_barrier", **schedule)[:64] == 3 * (63 - t) + 3).all()
-    assert (run(libraries, 64, entry="copied", **schedule)[:64] == 255 - t).all()
-    assert (run(libraries, 64, entry="pipelined", **schedule)[:64] == 4 * (4 * (63 - t) + 1) + 256 * 6).all()
-    assert run(libraries, 1, entry="handed_over", grid=10, **schedule)[0] == sum(
-        b << 9 - b for b in range(10)
-    )
-
-
-def test_half_and_bfloat_headers(libraries):
-    t = np.arange(32)
-    assert (run(libraries, entry="halves")[:32] == (2 * t + 1) * 2 + np.maximum(t, 4) + 4).all()
 
 
 def test_forms_that_only_people_write():

@@ -1,5 +1,7 @@
 """Figures that can be worked out on paper."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -110,6 +112,45 @@ def test_bank_conflicts(stride, access, conflicts):
     assert (counters.bank_conflicts, counters.global_sectors) == (conflicts, 0)
 
 
+def conflicts_on_paper(offsets, width):
+    lanes_a_pass = 128 // max(width, 4)
+    conflicts = 0
+    for first in range(0, 32, lanes_a_pass):
+        starts = [offsets[lane] for lane in range(first, first + lanes_a_pass) if lane in offsets]
+        words = {byte // 4 for start in starts for byte in range(start, start + width)}
+        conflicts += max(Counter(word % 32 for word in words).values(), default=1) - 1
+    return conflicts
+
+
+@pytest.mark.parametrize(
+    ("width", "access"), [(1, "u8 %r3"), (4, "u32 %r3"), (8, "u64 %d2"), (16, "v2.u64 {%d2, %d3}")]
+)
+@pytest.mark.parametrize("stride", [1, 32, 1021])
+def test_scattered_requests_of_some_lanes(width, access, stride):
+    module = assembly(
+        f"""ld.global.u32 %r1, [%in]; setp.lt.s32 %p1, %r1, 0; @%p1 ret;
+        cvt.u64.u32 %d1, %r1; add.u64 %d1, %d1, %out0; ld.global.{access}, [%d1];
+        and.b32 %r1, %r1, 8191; mov.u32 %r2, tile; add.u32 %r2, %r2, %r1; ld.shared.{access}, [%r2];""",
+        TILE,
+    )
+    chance, target = np.random.default_rng(stride), np.zeros(200 * width * stride, np.uint8)
+    for lowest in (0, -50) * 10:
+        given = (chance.integers(lowest, 200, 32) * width * stride).astype(np.int32)
+        offsets = {lane: offset for lane, offset in enumerate(given.tolist()) if offset >= 0}
+        counters = emulate(module, "k", 1, 32, given, target, check_races=False)
+        assert counters.global_sectors == 4 + len({offset // 32 for offset in offsets.values()})
+        in_tile = {lane: offset % 8192 for lane, offset in offsets.items()}
+        assert counters.bank_conflicts == conflicts_on_paper(in_tile, width)
+
+
+def test_lanes_meet_again_after_a_call_inside_a_call():
+    functions = """.func inner() { ret; }
+        .func outer(.reg .b32 %x) { .reg .pred %p; setp.lt.u32 %p, %x, 9; @%p call inner; ret; }"""
+    module = assembly("call inner; call outer, (%t);", functions)
+    counters = emulate(module, "k", 1, 32, np.zeros(32, np.int32), np.zeros(32, np.int32))
+    assert counters.warp_instructions == FRAME + 2 + 5
+
+
 def test_only_shuffles_count_as_shuffles():
     body = "shfl.sync.bfly.b32 %r1, %t, 1, 31, -1;" * 5 + "redux.sync.add.u32 %r1, %t, -1;"
     assert count(body, 64, 3).shuffles == 5 * 2 * 3
@@ -127,12 +168,8 @@ def test_a_profile_adds_up_to_the_counters():
     for name in ("warp_instructions", "global_sectors", "bank_conflicts"):
         assert sum(getattr(line, name) for line in profile.lines) == getattr(total, name)
     (load,) = (line for line in profile.lines if line.instruction.startswith("ld.global"))
-    assert (load.line, load.warp_instructions, load.thread_instructions, load.global_sectors) == (
-        11,
-        4,
-        80,
-        14,
-    )
+    assert load.line == 11
+    assert (load.warp_instructions, load.thread_instructions, load.global_sectors) == (4, 80, 14)
     assert "ld.global.u32 %r2, [%in+8]" in str(profile)
 
 
@@ -141,17 +178,8 @@ def test_a_trace_has_each_lanes_place():
     count(BODY, 64, trace=trace)
     load, store = (request for request in trace.requests if request.warp == 1)
     assert len(trace.requests) == 4
-    assert (load.space, load.kind, load.width, load.buffer, load.line) == (
-        "global",
-        "load",
-        4,
-        "argument 0",
-        11,
-    )
+    assert (load.space, load.kind, load.buffer) == ("global", "load", "argument 0")
+    assert (load.width, load.line) == (4, 11)
     assert load.offsets == (*range(136, 168, 4), *[None] * 24)
-    assert (store.space, store.kind, store.buffer, store.offsets[:2]) == (
-        "shared",
-        "store",
-        "tile",
-        (256, 264),
-    )
+    assert (store.space, store.kind, store.buffer) == ("shared", "store", "tile")
+    assert store.offsets[:2] == (256, 264)

@@ -44,18 +44,9 @@ def test_triton_transpose(schedule):
 
 def test_triton_transpose_races_without_its_barrier():
     x, out = normal((64, 64), np.float16), np.zeros((64, 64), np.float16)
-    options = {"shared_bytes": 8192}
+    options = {"shared_bytes": 8192, "edit": lambda text: re.sub(r"bar\.sync.*", "", text)}
     with pytest.raises(KernelFault, match=r"race(.|\n)*tri\.py:12"):
-        launch(
-            "triton-3.9-transpose-f16",
-            1,
-            128,
-            x,
-            out,
-            *UNUSED,
-            edit=lambda t: re.sub(r"bar\.sync.*", "", t),
-            **options,
-        )
+        launch("triton-3.9-transpose-f16", 1, 128, x, out, *UNUSED, **options)
 
 
 def test_iree_transpose():

@@ -105,17 +105,7 @@ def test_generated_programs(seed, tool, tmp_path):
     functions, calls, bodies = programs(seed)
     loop = f"for (int t = 0; t < {THREADS}; ++t) {{ {calls} }}"
     host = f'{HOST}{functions}\nextern "C" void k(u64* in, u64* out) {{ {loop} }}'
-    command = [
-        tool("c++"),
-        "-x",
-        "c++",
-        "-",
-        "-shared",
-        "-fPIC",
-        "-ffp-contract=off",
-        "-o",
-        tmp_path / "host.so",
-    ]
+    command = [tool("c++"), "-xc++", "-", "-shared", "-fPIC", "-ffp-contract=off", "-o", tmp_path / "host.so"]
     subprocess.run(command, input=host, text=True, check=True)
     entry = f"KERNEL k(u64* in, u64* out) {{ int t = threadIdx.x; {calls} }}"
     kernel = f"#define FUNCTION __device__\n{functions}\n{entry}"

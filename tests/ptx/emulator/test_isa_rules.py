@@ -5,7 +5,6 @@ import pytest
 
 from ptx.errors import PtxError
 from ptx.linker import link
-from ptx.module import Module
 from tests.ptx.emulator.kernels import assembly, each_schedule, emulate, fault_of, run
 
 DOUBLE = ".func (.reg .b32 %y) twice(.reg .b32 %x) { add.u32 %y, %x, %x; ret; }"
@@ -24,6 +23,18 @@ ANSWERS = {
         128,
     ),
     "the upper half of the clock": ("", "mov.u32 %r1, %clock_hi; add.u32 %r1, %r1, 3;", 3),
+    "the system's shared memory counts in the aggregate": (
+        ".shared .b32 word;",
+        "st.shared.u32 [word], 0; mov.u32 %r1, %aggr_smem_size;",
+        1152,
+    ),
+    "a launch outside a graph": ("", "mov.u64 %d1, %current_graph_exec; cvt.u32.u64 %r1, %d1;", 0),
+    "a shape's fourth element": ("", "mov.u32 %r1, %ntid.w;", 0),
+    "a partial copy from a variable": (
+        ".global .align 4 .b8 text[4] = {1, 2, 3, 4}; .shared .b32 word;",
+        "cp.async.ca.shared.global [word], [text], 4, 2; cp.async.wait_all; ld.shared.u32 %r1, [word];",
+        0x0201,
+    ),
     "an indirect call with registers": (
         DOUBLE,
         f"{CALLS} mov.u64 %d1, twice; mov.u32 %r2, 21; call (%r1), %d1, (%r2), TARGETS;",
@@ -67,7 +78,7 @@ def test_a_vector_atomic_adds_each_element_in_one_request(form, dtype, register)
     loads = "".join(f"ld.global.b{bits} {register}{i}, [%in0+{i * bits // 8}];" for i in range(count))
     body = f"""{loads} red.global.add.{form} [%out0+AT], {listed};
         atom.global.add.{form} {listed}, [%out0+32], {listed};"""
-    module = Module(assembly(body.replace("AT", "16")).ptx.replace(".version 8.0", ".version 8.1"))
+    module = assembly(body.replace("AT", "16"))
     assert link(module.ptx).startswith(b"\x7fELF")
     given, out = np.arange(1, count + 1, dtype=dtype), np.zeros((3, 128 // bits), dtype)
     assert emulate(module, "k", 1, 32, given, out).global_sectors == count + 2
@@ -140,6 +151,16 @@ def test_a_fence_orders_only_the_way_that_it_names(schedule):
         fault_of("race", handover(*fences), 64, **schedule)
 
 
+def test_each_lane_waits_for_its_own_groups_of_copies():
+    body = """mov.u32 %r1, tile; mad.lo.u32 %r1, %t, 4, %r1; setp.lt.u32 %p1, %t, 16;
+        cp.async.ca.shared.global [%r1], [%in], 4; cp.async.commit_group;
+        @%p1 cp.async.commit_group; cp.async.wait_group 1;
+        {} ld.shared.u32 %r2, [%r1]; st.global.u32 [%out], %r2;"""
+    tile = ".shared .b32 tile[32];"
+    assert fault_of("undefined", assembly(body.format(""), tile)).site.thread == (16, 0, 0)
+    assert (run(assembly(body.format("@!%p1 cp.async.wait_all;"), tile))[:32] == np.arange(32)).all()
+
+
 def test_an_mbarrier_publishes_the_copies_that_it_tracks():
     body = """setp.eq.u32 %p1, %t, 0; @%p1 mbarrier.init.shared.b64 [gate], 1; bar.sync 0;
         @%p1 cp.async.ca.shared.global [word], [%in0+20], 4; @%p1 cp.async.mbarrier.arrive.shared.b64 [gate];
@@ -151,7 +172,7 @@ def test_an_mbarrier_publishes_the_copies_that_it_tracks():
 
 @pytest.mark.parametrize(
     ("body", "part"),
-    [("mov.u32 %r1, table;", "64 bits for the address of table"), ("mov.u32 %r1, %envreg1;", "cooperative")],
+    [("mov.u32 %r1, table;", "64 bits for the address of table"), ("mov.u32 %r1, %envreg3;", "%envreg3")],
 )
 def test_what_would_run_wrongly_is_refused(body, part):
     with pytest.raises(PtxError, match=part):

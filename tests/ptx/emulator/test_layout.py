@@ -12,20 +12,13 @@ MASK = 2**32 - 1
 
 def random_blocks(chance):
     """In each: r[d] = 5 * r[a] + r[b] if a bit of r[a] is set; then a jump by another bit."""
-    return [
-        (
-            *(chance.randrange(REGISTERS) for _ in range(3)),
-            chance.randrange(BLOCKS + 1),
-            chance.randrange(BLOCKS + 1),
-        )
-        for _ in range(BLOCKS)
-    ]
+    bounds = (REGISTERS, REGISTERS, REGISTERS, BLOCKS + 1, BLOCKS + 1)
+    return [tuple(map(chance.randrange, bounds)) for _ in range(BLOCKS)]
 
 
 def text_of(blocks):
-    lines = [f"mad.lo.u32 %r{i}, %t, {2 * i + 37}, {i};" for i in range(REGISTERS)] + [
-        f"mov.u32 %r10, {FUEL};"
-    ]
+    lines = [f"mad.lo.u32 %r{i}, %t, {2 * i + 37}, {i};" for i in range(REGISTERS)]
+    lines.append(f"mov.u32 %r10, {FUEL};")
     for label, (d, a, b, taken, other) in enumerate(blocks):
         lines.append(f"""L{label}: {{ .reg .b32 %x, %y; .reg .pred %q;
             sub.u32 %r10, %r10, 1; setp.eq.u32 %q, %r10, 0; @%q bra L{BLOCKS};

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from ptx.emulator.native.entries import object_paths
 from ptx.errors import KernelFault
 from ptx.module import Module
 from refimpl.ir.errors import InputError
-from tests.ptx.emulator.kernels import assembly, emulate, run
+from tests.ptx.emulator.kernels import assembly, emulate, fault_of, run
 
 INCREMENT = assembly("ld.global.u32 %r1, [%in]; add.u32 %r1, %r1, 1; st.global.u32 [%out], %r1;")
 WORDS = np.zeros(32, np.int32)
@@ -23,14 +24,8 @@ WORDS = np.zeros(32, np.int32)
 
 def test_one_array_passed_twice_is_one_buffer():
     data = np.arange(32, dtype=np.int32)
-    emulate(
-        assembly("st.global.u32 [%in], 7; ld.global.u32 %r1, [%out]; st.global.u32 [%out], %r1;"),
-        "k",
-        1,
-        32,
-        data,
-        data,
-    )
+    module = assembly("st.global.u32 [%in], 7; ld.global.u32 %r1, [%out]; st.global.u32 [%out], %r1;")
+    emulate(module, "k", 1, 32, data, data)
     assert (data == 7).all()
 
 
@@ -118,11 +113,28 @@ def test_blocks_start_in_the_order_asked_for(order, sign):
 
 
 def test_each_module_has_its_own_variables():
-    text = assembly(
-        "atom.global.add.u32 %r1, [calls], 1; st.global.u32 [%out], %r1;", ".global .u32 calls;"
-    ).ptx
-    first, second = Module(text), Module(text)
+    body = "atom.global.add.u32 %r1, [calls], 1; st.global.u32 [%out], %r1;"
+    first, second = (assembly(body, ".global .u32 calls;") for _ in range(2))
     assert [run(module, 1)[0] for module in (first, first, second, first)] == [0, 1, 0, 2]
+
+
+def test_a_fault_leaves_the_variables_as_they_were():
+    body = """atom.global.add.u32 %r1, [calls], 1; st.global.u32 [%out], %r1;
+        setp.gt.u32 %p1, %t, 0; @%p1 trap;"""
+    module = assembly(body, ".global .u32 calls;")
+    assert run(module, 1)[0] == 0
+    fault_of("trap", module, 2)
+    assert run(module, 1)[0] == 1
+
+
+def test_threads_launch_side_by_side():
+    given = [np.full(1024, value, np.int32) for value in range(8)]
+    body = """mov.u32 %r2, 0; ld.global.u32 %r1, [%in];
+        AGAIN: add.u32 %r2, %r2, 1; setp.lt.u32 %p1, %r2, 9000; @%p1 bra AGAIN; st.global.u32 [%out], %r1;"""
+    module = assembly(body)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda words: run(module, 1024, words), given))
+    assert np.array_equal(results, given)
 
 
 def python(body, **environment):
@@ -158,9 +170,8 @@ def test_two_processes_compile_what_is_missing_and_a_third_needs_no_numba(tmp_pa
         if not unit.endswith(".barriers"):
             (tmp_path / path.relative_to(cache_folder())).write_bytes(path.read_bytes())
     body = "import sys; run(assembly('bar.sync 0;')); print('numba' in sys.modules)"
-    outputs = [
-        process.communicate() for process in [python(body, WARPBOOK_CACHE=str(tmp_path)) for _ in range(2)]
-    ]
+    processes = [python(body, WARPBOOK_CACHE=str(tmp_path)) for _ in range(2)]
+    outputs = [process.communicate() for process in processes]
     assert [printed for printed, _ in outputs] == ["False\n"] * 2
     assert any("compiling the emulator" in said for _, said in outputs)
     assert python(body, WARPBOOK_CACHE=str(tmp_path)).communicate() == ("False\n", "")

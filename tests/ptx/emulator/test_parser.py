@@ -38,24 +38,8 @@ st.global.u32 [%out], %r6;""",
     ".maxntid 32",
 ).ptx
 TOKENS = re.findall(r"\s+|[\w%$]+|.", SAMPLE)
-ODD = [
-    "",
-    "-1",
-    "0",
-    "99999999999999999999999",
-    "2147483647",
-    "{}",
-    "()",
-    "[]",
-    "_",
-    "!",
-    "|",
-    "#9",
-    "\0",
-    "é",
-    "/*",
-    '"',
-]
+ODD = ["", "-1", "0", "9" * 23, "2147483647", "{}", "()", "[]", "_", "!", "|", "#9", "\0", "é", "/*", '"']
+EDITS = st.tuples(st.integers(0, len(TOKENS) - 1), st.sampled_from(sorted({*TOKENS, *ODD})))
 
 
 def survives(text):
@@ -71,13 +55,7 @@ def test_the_sample_is_sound_however_it_is_saved():
 
 
 @settings(max_examples=800)
-@given(
-    st.lists(
-        st.tuples(st.integers(0, len(TOKENS) - 1), st.sampled_from(sorted({*TOKENS, *ODD}))),
-        min_size=1,
-        max_size=3,
-    )
-)
+@given(st.lists(EDITS, min_size=1, max_size=3))
 def test_replaced_tokens(edits):
     tokens = list(TOKENS)
     for position, token in edits:
@@ -141,6 +119,19 @@ def test_a_refusal_names_the_cause_and_the_line(line, message):
 def test_only_what_the_entry_can_reach_has_to_be_supported():
     other = ".visible .entry tensor() { wgmma.fence.sync.aligned; ret; }"
     assert run(assembly("st.global.u32 [%out], 5;", other))[0] == 5
+
+
+def test_a_declaration_matters_only_to_the_kernels_that_reach_it():
+    module = assembly("st.global.u32 [%out], 5;", ".visible .entry wide() { .reg .b128 %x; ret; }")
+    assert run(module)[0] == 5
+    with pytest.raises(PtxError, match=r"line 4: .*\.b128"):
+        run(module, entry="wide")
+
+
+def test_an_indirect_call_reaches_only_functions_whose_address_is_taken():
+    functions = ".func plain() { ret; } .func tensor() { wgmma.fence.sync.aligned; ret; }"
+    body = "LIST: .calltargets plain; mov.u64 %d1, plain; call %d1, LIST; st.global.u32 [%out], 5;"
+    assert run(assembly(body, functions))[0] == 5
 
 
 def test_an_unknown_entry_lists_the_ones_there_are():

@@ -155,10 +155,9 @@ def test_blocks_start_while_others_wait_at_a_grid_barrier(module, schedule):
 
 
 def test_a_grid_barrier_of_more_blocks_than_fit_on_the_chip_hangs(module):
+    arrays = zeros(1, 133 * 32, 133 * 32)
     with pytest.raises(KernelFault, match="budget"):
-        emulate(
-            module, "grid_barrier", 133, 32, *zeros(1, 133 * 32, 133 * 32), shared_bytes=200_000, budget=10**6
-        )
+        emulate(module, "grid_barrier", 133, 32, *arrays, shared_bytes=200_000, budget=10**6)
 
 
 @each_schedule

@@ -5,10 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from ptx.emulator import Emulator
 from ptx.errors import KernelFault
-from ptx.plans import Buffer, Launch, Plan, Pointer, Role, Slot
-from refimpl.ir.types import TensorType, element_type
 from tests.ptx.emulator.kernels import assembly, cuda, each_schedule, emulate, fault_of, run
 
 SHARED = ".shared .align 16 .b8 tile[256]; .shared .align 16 .b8 next[256];"
@@ -269,6 +266,20 @@ def test_a_barrier_does_not_order_blocks(schedule):
     assert {fault.site.block, fault.other.block} == {(0, 0, 0), (1, 0, 0)}
 
 
+@pytest.mark.parametrize("writer", [0, 13, 31])
+def test_a_lane_may_not_overwrite_what_its_whole_warp_read(writer):
+    body = f"ld.global.u32 %r4, [%out0]; {{}} setp.eq.u32 %p1, %t, {writer}; @%p1 st.global.u32 [%out0], 1;"
+    fault_of("race", kernel(body.format("")))
+    assert run(kernel(body.format("bar.warp.sync -1;")))[0] == 1
+
+
+@pytest.mark.parametrize("wide", ["ld.global.v2.u32 {%r4, %r5}, [%d1];", "st.global.u64 [%d1], -1;"])
+def test_a_narrower_access_keeps_what_is_known_of_wide_ones(wide):
+    body = f"mad.wide.u32 %d1, %t, 8, %out0; {wide} st.global.u8 [%d1+BYTE], 1;"
+    run(kernel(body.replace("BYTE", "7")))
+    fault_of("race", kernel(body.replace("BYTE", "15")))
+
+
 def test_an_atomic_for_one_block_races_with_another_blocks():
     assert run(kernel("red.global.cta.add.u32 [%out0], 1;"), 64)[0] == 64
     assert run(kernel("red.global.gpu.add.u32 [%out0], 1;"), 64, grid=2)[0] == 128
@@ -288,38 +299,6 @@ def test_an_atomic_for_one_block_races_with_another_blocks():
 def test_barriers_that_cannot_complete(body, part):
     fault = fault_of("barrier", kernel(body.replace("LATE:", "\nLATE:")), 64)
     assert part in str(fault)
-
-
-def test_an_endless_loop_stops_at_a_budget_that_can_be_raised():
-    counting = kernel("mov.u32 %r4, 0; L: add.u32 %r4, %r4, 1; setp.ne.u32 %p1, %r4, 9000; @%p1 bra L;")
-    assert "10,000" in str(fault_of("budget", counting, budget=10_000))
-    run(counting, budget=30_000, grid=1)
-    run(counting, budget=30_000, grid=50, resident_blocks=1)
-    run(counting, budget=None)
-
-
-@pytest.mark.parametrize(
-    ("attributes", "launch", "part"),
-    [
-        ("", {"threads": 1025}, "1025 threads"),
-        ("", {"threads": (1, 1, 65)}, "beyond the limits"),
-        ("", {"grid": (1, 65536)}, "beyond the limits"),
-        ("", {"grid": 0}, "too small"),
-        ("", {"shared_bytes": 227 * 1024 + 1}, "232449 bytes"),
-        ("", {"shared_bytes": 1 << 60}, "shared memory"),
-        (".maxntid 64, 1, 1", {"threads": 65}, ".maxntid"),
-        (".reqntid 64", {"threads": 32}, ".reqntid"),
-    ],
-)
-def test_launches_past_a_limit(attributes, launch, part):
-    assert part in str(fault_of("launch", assembly("", attributes=attributes), **launch))
-
-
-def test_launches_at_the_limits_and_with_the_check_off():
-    last = ".extern .shared .align 4 .b8 dynamic[];"
-    run(assembly("st.shared.u32 [dynamic+232444], 1;", last), 1024, shared_bytes=227 * 1024)
-    fault_of("out-of-bounds", assembly("st.shared.u32 [dynamic+64], 1;", last), shared_bytes=64)
-    run(assembly("", attributes=".reqntid 64"), 32, check_launch=False)
 
 
 def test_constant_memory_is_read_only():
@@ -347,43 +326,3 @@ def test_a_fault_names_the_source_line_and_survives_pickling():
     assert module.ptx.split("\n")[fault.site.line - 1].split()[0] == "st.global.u32"
     assert str(fault) == str(caught.value)
     assert "`in[0] < 0` failed" in str(fault_of("trap", module, (1, 4), grid=(1, 3)))
-
-
-def run_plan(bodies, first_role, options=None):
-    """Launches each body on 32 threads, from a buffer of this role to an output of 32 words."""
-    first = Buffer("first", 128, first_role, bytes(range(128)))
-    result = Buffer("result", 128, Role.OUTPUT)
-    arguments = (Pointer(first), Pointer(result))
-    launches = tuple(Launch(kernel(body).ptx, "k", (1, 1, 1), (32, 1, 1), arguments) for body in bodies)
-    slot = Slot(TensorType((32,), element_type(np.int32)), Pointer(result))
-    host = {first: np.ones(128, np.uint8), result: np.zeros(128, np.uint8)}
-    Emulator(**options or {}).run(Plan((first, result), launches, results=(slot,)), host)
-    return host[first], host[result]
-
-
-COPY = "ld.global.u32 %r4, [%in]; st.global.u32 [%out], %r4; st.global.u32 [%in], 0x02020202;"
-
-
-@pytest.mark.parametrize(
-    ("role", "seen", "left"),
-    [(Role.INPUT, 1, 1), (Role.INOUT, 1, 2), (Role.ZEROED, 0, 1), (Role.CONSTANT, np.arange(128), 1)],
-)
-def test_each_role_starts_and_ends_as_it_says(role, seen, left):
-    first, result = run_plan([COPY], role)
-    assert (result == seen).all()
-    assert (first == left).all()
-
-
-@pytest.mark.parametrize("role", [Role.SCRATCH, Role.OUTPUT])
-def test_scratch_is_undefined_until_an_earlier_launch_writes_it(role):
-    with pytest.raises(KernelFault, match=r"nothing wrote(.|\n)*byte 0 of first"):
-        run_plan([COPY], role)
-    reverse = "sub.u32 %r4, 31, %t; mad.wide.u32 %d1, %r4, 4, %in0; st.global.u32 [%d1], %t;"
-    assert run_plan([reverse, COPY], role)[1].view(np.int32).tolist() == list(range(31, -1, -1))
-
-
-def test_a_result_that_is_partly_unwritten():
-    body = "setp.ne.u32 %p1, %t, 5; @%p1 st.global.u32 [%out], 0;"
-    with pytest.raises(KernelFault, match=r"4 of the 128 bytes of result 0\n  address byte 20 of result"):
-        run_plan([body], Role.INPUT)
-    assert run_plan([body], Role.INPUT, {"check_undefined": False})[1][20] != 0

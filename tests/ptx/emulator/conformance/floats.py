@@ -1,4 +1,4 @@
-"""Float arithmetic, comparisons and conversions."""
+"""Float arithmetic and comparisons."""
 
 import math
 import operator
@@ -10,13 +10,8 @@ import numpy as np
 
 from tests.ptx.emulator.conformance.exact import (
     FORMATS,
-    TF32,
     finished,
     in_pairs,
-    integer,
-    limits,
-    saturate,
-    whole,
     width,
 )
 from tests.ptx.emulator.conformance.harness import case
@@ -27,7 +22,7 @@ FLOATS = ["f16", "bf16", "f32", "f64"]
 F32 = FORMATS["f32"]
 
 
-def _values(form, modifiers, operands):
+def values_of(form, modifiers, operands):
     return [form.as_float(form.flushed(x) if "ftz" in modifiers else x) for x in operands]
 
 
@@ -78,7 +73,7 @@ def _rounded(name, t, modifiers):
     form, function, rounding = FORMATS[t], _EXACT[name], modifiers[0]
 
     def model(*operands):
-        value = function(rounding, *_values(form, modifiers, operands))
+        value = function(rounding, *values_of(form, modifiers, operands))
         bits = form.rounded(value, rounding)
         # The ISA does not say whether .ftz looks at a result before or after it is rounded up to normal.
         if (
@@ -96,7 +91,7 @@ def _extreme(name, t, modifiers):
     form = FORMATS[t]
 
     def model(a, b):
-        values = _values(form, modifiers, (a, b))
+        values = values_of(form, modifiers, (a, b))
         numbers = [abs(x) if "abs" in modifiers else x for x in values if not math.isnan(x)]
         if len(numbers) < (2 if "NaN" in modifiers else 1):
             return form.sign - 1
@@ -111,17 +106,36 @@ def _near(mnemonic, t, function, domain, ulps, arity=1):
     form = FORMATS[t]
 
     def model(*operands):
-        values = _values(form, (), operands)
+        values = values_of(form, (), operands)
         return form.rounded(function(*values)) if all(domain[0] <= x <= domain[1] for x in values) else None
 
     return _cases(mnemonic, t, arity, model, ulps=ulps)
+
+
+# What the ISA's tables fix exactly: the results for -inf, -0, +0, +inf and NaN.
+_CORNERS = {
+    "rcp": (-0.0, -math.inf, math.inf, 0.0, math.nan),
+    "sqrt": (math.nan, -0.0, 0.0, math.inf, math.nan),
+    "rsqrt": (math.nan, -math.inf, math.inf, 0.0, math.nan),
+    "sin": (math.nan, -0.0, 0.0, math.nan, math.nan),
+    "cos": (math.nan, 1.0, 1.0, math.nan, math.nan),
+    "lg2": (math.nan, -math.inf, -math.inf, math.inf, math.nan),
+    "ex2": (0.0, 1.0, 1.0, math.inf, math.nan),
+    "tanh": (-1.0, -0.0, 0.0, 1.0, math.nan),
+}
+
+
+def _corners(mnemonic, t):
+    form, (name, *modifiers) = FORMATS[t], mnemonic.split(".")
+    results = dict(zip(("-inf", "-0.0", "0.0", "inf", "nan"), map(form.rounded, _CORNERS[name]), strict=True))
+    return _cases(mnemonic, t, 1, lambda a: results.get(repr(*values_of(form, modifiers, [a]))))
 
 
 def _signs_of(t):
     form = FORMATS[t]
     for modifiers in ([], ["ftz"]) if t in ("f16", "f32") else ([],):
         for name, function in (("abs", abs), ("neg", operator.neg)):
-            model = partial(lambda f, m, a: form.rounded(f(*_values(form, m, [a]))), function, modifiers)
+            model = partial(lambda f, m, a: form.rounded(f(*values_of(form, m, [a]))), function, modifiers)
             yield from _cases(".".join([name, *modifiers]), t, 1, model)
     if form.bits == 16:
         return
@@ -168,6 +182,13 @@ def arithmetic():
     for t, mnemonic in (("f32", "ex2.approx"), ("f16", "ex2.approx"), ("bf16", "ex2.approx.ftz")):
         yield from _near(mnemonic, t, math.exp2, (-10, 10), 3)
         yield from _near("tanh.approx", t, math.tanh, (0.5, 1e38), 1 << 14 if t == "f32" else 3)
+        yield from _corners(mnemonic, t)
+        yield from _corners("tanh.approx", t)
+    for name, flush in product(("rcp", "sqrt", "rsqrt", "sin", "cos", "lg2"), ("", ".ftz")):
+        yield from _corners(f"{name}.approx{flush}", "f32")
+    yield from _corners("ex2.approx.ftz", "f32")
+    for mnemonic in ("rsqrt.approx", "rsqrt.approx.ftz", "rcp.approx.ftz"):
+        yield from _corners(mnemonic, "f64")
 
 
 _ORDERED = {name: getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge")}
@@ -181,7 +202,7 @@ _TESTS = {
 
 
 def _float_test(t, test, modifiers=()):
-    return lambda a, b: test(*_values(FORMATS[t], modifiers, (a, b)))
+    return lambda a, b: test(*values_of(FORMATS[t], modifiers, (a, b)))
 
 
 def comparisons():
@@ -211,79 +232,3 @@ def comparisons():
         yield case(f"selp.{t}", f"b{width(t)} {t} {t} pred", lambda a, b, c: a if c else b)
     yield typed("slct.u64.s32", "u64 u64 u64 s32", lambda a, b, c: a if c >= 0 else b)
     yield case("slct.u32.f32", "u32 u32 u32 f32", lambda a, b, c: a if F32.as_float(c) >= 0 else b)
-
-
-def _to_integer(wanted, given, rounding, a):
-    x = FORMATS[given].as_float(a)
-    if math.isnan(x):
-        return 1 << width(wanted) - 1 if 64 in (width(wanted), width(given)) else 0
-    return saturate(wanted, x if math.isinf(x) else whole(Fraction(x), rounding))
-
-
-def _to_float(form, given, modifiers, a):
-    (x,) = _values(FORMATS[given], modifiers, [a])
-    rounding = next((word for word in modifiers if word[0] == "r" and word != "relu"), "rn")
-    if rounding.endswith("i") and math.isfinite(x):
-        x = math.copysign(whole(Fraction(x), rounding), x)
-    bits = form.rounded(x, rounding[:2] if rounding.endswith("i") else rounding)
-    if form.fraction == 3 and not math.isnan(x):  # e4m3's next value after its largest is NaN
-        bits = bits & form.sign | min(bits % form.sign, form.largest)
-    return finished(form, bits, [word for word in modifiers if word != "ftz" or form is F32])
-
-
-def _between_floats(wanted, given, *modifiers):
-    model = partial(_to_float, FORMATS[wanted], given, modifiers)
-    return case(".".join(["cvt", *modifiers, wanted, given]), f"{wanted} {given}", model)
-
-
-def _two_from_f32(t, *modifiers):
-    one = partial(_to_float, FORMATS[t], "f32", modifiers)
-    return case(
-        f"cvt.{'.'.join(modifiers)}.{t}x2.f32", f"{t}x2 f32 f32", lambda a, b: one(a) << width(t) | one(b)
-    )
-
-
-def conversions():
-    integers = ["s8", "u8", *INTEGERS]
-    for wanted, given in product(integers, integers):
-        yield typed(f"cvt.{wanted}.{given}", f"{wanted} {given}", int)
-        if any(saturate(wanted, limit) != limit for limit in limits(given)):
-            yield typed(f"cvt.sat.{wanted}.{given}", f"{wanted} {given}", partial(saturate, wanted))
-    yield case("cvt.s8.s32", "b64 s32", partial(integer, "s8"))
-    yield case("cvt.u32.s16", "b64 b64", lambda a: integer("s16", a) % 2**32)
-    for t, f, rounding in product(integers, FLOATS, ROUNDINGS):
-        if (f, width(t)) != ("bf16", 8):
-            yield typed(f"cvt.{rounding}.{f}.{t}", f"{f} {t}", partial(FORMATS[f].rounded, rounding=rounding))
-            yield case(f"cvt.{rounding}i.{t}.{f}", f"{t} {f}", partial(_to_integer, t, f, rounding))
-    for wanted, given in product(FLOATS, FLOATS):
-        if width(wanted) > width(given):
-            yield _between_floats(wanted, given)
-        else:
-            yield from (_between_floats(wanted, given, r + "i" * (wanted == given)) for r in ROUNDINGS)
-    yield from (_between_floats("f32", "f32", *modifiers) for modifiers in (["sat"], ["ftz"], ["rpi", "ftz"]))
-    for t, modifiers in product(("f16", "bf16"), (["rn", "relu"], ["rz", "satfinite"], ["rn", "satfinite"])):
-        yield _between_floats(t, "f32", *modifiers)
-        yield _two_from_f32(t, *modifiers)
-    for t in ("e4m3", "e5m2"):
-        yield _two_from_f32(t, "rn", "satfinite")
-        yield _two_from_f32(t, "rn", "satfinite", "relu")
-        narrowing = partial(_to_float, FORMATS[t], "f16", ["rn", "satfinite"])
-        yield case(f"cvt.rn.satfinite.{t}x2.f16x2", f"{t}x2 f16x2", in_pairs(narrowing, 16, 8))
-        yield case(
-            f"cvt.rn.f16x2.{t}x2", f"f16x2 {t}x2", in_pairs(partial(_to_float, FORMATS["f16"], t, []), 8)
-        )
-    for rounding in ("rna", "rn", "rz"):
-        yield case(
-            f"cvt.{rounding}.tf32.f32", "f32 f32", lambda a, r=rounding: _to_float(TF32, "f32", [r], a) << 13
-        )
-    for t in ("s16", "u16"):
-        yield typed(
-            f"cvt.pack.sat.{t}.s32",
-            "b32 s32 s32",
-            lambda a, b, t=t: saturate(t, a) << 16 | saturate(t, b) % 2**16,
-        )
-    yield typed(
-        "cvt.pack.sat.u8.s32.b32",
-        "b32 s32 s32 b32",
-        lambda a, b, c: c << 16 | saturate("u8", a) << 8 | saturate("u8", b),
-    )

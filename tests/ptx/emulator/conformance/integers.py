@@ -74,6 +74,18 @@ def _carries_of(t):
     )
 
 
+def _differences(a, b):
+    return [abs(x - y) for x, y in zip(a.to_bytes(4, "little"), b.to_bytes(4, "little"), strict=True)]
+
+
+def _packed_differences(a, b, c):
+    return int.from_bytes(_differences(a, b), "little")
+
+
+def _summed_differences(a, b, c):
+    return c + sum(_differences(a, b))
+
+
 def arithmetic():
     for t in INTEGERS:
         yield from _arithmetic_of(t)
@@ -85,6 +97,8 @@ def arithmetic():
     yield typed("sub.sat.s32", "s32 s32 s32", lambda a, b: saturate("s32", a - b))
     yield typed("mad.hi.sat.s32", "s32 s32 s32 s32", lambda a, b, c: saturate("s32", (a * b >> 32) + c))
     yield typed("max.relu.s32", "s32 s32 s32", lambda a, b: max(a, b, 0))
+    for modifier, model in (("", _packed_differences), (".add", _summed_differences)):
+        yield case(f"vabsdiff4.u32.u32.u32{modifier}", "u32 u32 u32 u32", model)
     for t in ("s16", "u16"):
         for name, function in (("add", operator.add), ("min", min), ("max", max)):
             yield case(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ptx.cache import digest, write_atomically
 from ptx.gpu import open_gpu
-from tests.ptx.emulator.conformance import collectives, floats, integers
+from tests.ptx.emulator.conformance import collectives, conversions, floats, integers
 from tests.ptx.emulator.conformance.harness import answers, disagreements, operands_of
 
 VERSION = 1
@@ -18,7 +18,7 @@ FAMILIES = {
     "bits": integers.bits,
     "floats": floats.arithmetic,
     "comparisons": floats.comparisons,
-    "conversions": floats.conversions,
+    "conversions": conversions.conversions,
     "warps": collectives.warps,
     "memory": collectives.memory,
 }

@@ -1,0 +1,137 @@
+"""Puts the machine's record of a fault into words."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from ptx.emulator.core import state
+from ptx.emulator.core.basics import input_values
+from ptx.emulator.core.waiting import MEMBER_MASK, op_awaited
+from ptx.emulator.instructions import warps
+from ptx.emulator.outcomes import Outcome
+from ptx.errors import FaultKind, KernelFault, Site
+from refimpl.ir.errors import InputError
+
+_MOST_GROUPS = 8  # of waiting threads, in a message
+_TRAPS = {
+    "brx": "the index of a branch is past the end of its list",
+    "call": "a call goes through a pointer to no function with these parameters",
+}
+_USES = {
+    state.UNDEFINED_STORE: "is stored as a result",
+    state.UNDEFINED_OPERAND: "decides an address, a lane or a barrier",
+    state.UNDEFINED_GUARD: "decides a branch or whether an instruction runs",
+}
+_BAD_ACCESSES = {
+    state.OUT_OF_BOUNDS: "a {size}-byte {access} lies outside the memory that it may use",
+    state.READ_ONLY: "a {size}-byte {access} goes to read-only memory",
+    state.WRONG_SPACE: "an atomic must be in global or shared memory, and an mbarrier in shared memory",
+    state.MISALIGNED: "a {size}-byte {access} is not at a multiple of {size}",
+}
+
+
+class _Explanation(NamedTuple):
+    kind: FaultKind
+    cause: str
+    address: str | None = None
+    other: Site | None = None
+
+
+def fault_of(outcome: Outcome) -> Exception:
+    record, entry = outcome.run.fault, outcome.launch.entry
+    if record.kind == state.EXHAUSTED:
+        return InputError(f"{entry} is too large to emulate here; check_races=False needs less memory")
+    kind, cause, address, other = _explain(outcome, record)
+    site = outcome.site(record.pc, record.block, record.thread)
+    return KernelFault(kind, cause, entry, site, address, other)
+
+
+def _explain(outcome: Outcome, record: state.Fault) -> _Explanation:
+    if record.kind == state.STACK_OVERFLOW or _is_past_stack(outcome, record):
+        return _Explanation("out-of-bounds", "calls nest too deep for the thread's stack")
+    if record.kind in _BAD_ACCESSES:
+        return _bad_access(outcome, record)
+    if record.kind in _USES:
+        return _undefined(outcome, record)
+    match record.kind:
+        case state.RACE:
+            return _race(outcome, record)
+        case state.TRAP:
+            return _Explanation("trap", _trap(outcome, record))
+        case state.DEADLOCK:
+            return _Explanation("barrier", _deadlock(outcome, state.Block(record.place)))
+        case state.DIVERGENT_BARRIER:
+            other = outcome.site(record.other_pc, record.block, record.other_thread)
+            return _Explanation("barrier", "the lanes of one warp wait at different barriers", other=other)
+        case state.BAD_BARRIER:
+            cause = "a barrier's number must be below 16, and its thread count a multiple of 32"
+            return _Explanation("barrier", cause)
+        case state.OUTSIDE_MASK:
+            cause = f"lane {record.thread % state.LANES} is not in its own member mask {record.place:#010x}"
+            return _Explanation("shuffle", cause)
+    cause = f"no block finished in {outcome.run.budget:,} warp instructions (`budget` raises the limit)"
+    return _Explanation("budget", cause)
+
+
+def _is_past_stack(outcome: Outcome, record: state.Fault) -> bool:
+    size, offset = outcome.kernel.local_bytes, record.place - (state.LOCAL << state.REGION_SHIFT)
+    return record.kind == state.OUT_OF_BOUNDS and outcome.kernel.is_recursive and size <= offset < 2 * size
+
+
+def _bad_access(outcome: Outcome, record: state.Fault) -> _Explanation:
+    size = outcome.kernel.steps[record.pc].action.size
+    cause = _BAD_ACCESSES[record.kind].format(size=size, access=outcome.access(record.pc))
+    kind: FaultKind = "misaligned" if record.kind == state.MISALIGNED else "out-of-bounds"
+    return _Explanation(kind, cause, _address(outcome, record.place))
+
+
+def _race(outcome: Outcome, record: state.Fault) -> _Explanation:
+    action = outcome.kernel.steps[record.pc].action
+    if action.flags & state.NONCOHERENT:
+        cause = "ld.global.nc (const __restrict__, __ldg) reads what this launch wrote, and may miss it"
+    else:
+        later, earlier = outcome.access(record.pc), outcome.access(record.other_pc)
+        cause = f"nothing orders this {action.size}-byte {later} after another thread's {earlier}"
+    other = outcome.site(record.other_pc, record.other_block, record.other_thread)
+    return _Explanation("race", cause, _address(outcome, record.place), other)
+
+
+def _undefined(outcome: Outcome, record: state.Fault) -> _Explanation:
+    origin, use = outcome.site(record.other_pc), _USES[record.kind]
+    if outcome.kernel.steps[record.other_pc].action.inner is warps.shuffle:
+        cause = f"a value shuffled from lane {record.place}, outside the mask or exited, {use}"
+        return _Explanation("shuffle", cause, other=origin)
+    cause = f"a value from memory that nothing wrote {use}"
+    return _Explanation("undefined", cause, _address(outcome, record.place), origin)
+
+
+def _trap(outcome: Outcome, record: state.Fault) -> str:
+    if record.place:
+        return f"the assertion `{outcome.string_at(record.place)}` failed"
+    opcode = outcome.kernel.steps[record.pc].statement.mnemonic.partition(".")[0]
+    return _TRAPS.get(opcode, "the kernel trapped")
+
+
+def _deadlock(outcome: Outcome, block: state.Block) -> str:
+    waiting = Counter[tuple[int, str]]()
+    for thread in range(outcome.run.threads):
+        warp, lane = block.warps[thread // state.LANES], thread % state.LANES
+        if warp.live >> lane & 1:
+            line = outcome.kernel.steps[warp.pcs[lane] - 1].statement.line
+            mask = input_values(warp, op_awaited(warp, lane), MEMBER_MASK)[lane]
+            waiting[line, f" with mask {mask:#010x}" if warp.meeting >> lane & 1 else ""] += 1
+    groups = [f"{count} at line {line}{mask}" for (line, mask), count in sorted(waiting.items())]
+    places = ", ".join(groups[:_MOST_GROUPS]) + ", ..." * (len(groups) > _MOST_GROUPS)
+    return f"every thread left in the block waits for others that cannot come ({places})"
+
+
+def _address(outcome: Outcome, address: int) -> str:
+    region_bytes = 1 << state.REGION_SHIFT
+    region = (address + region_bytes // 2) // region_bytes  # the nearest, so that an underrun is named too
+    offset = address - region * region_bytes
+    if region in (state.SHARED, state.LOCAL) and offset >> 31 == 1:
+        offset -= 1 << 32
+    home = outcome.home(region, offset)
+    if home is None:
+        return f"{address % (1 << 64):#x}, which is in no buffer"
+    is_static = region == state.SHARED and home.start != outcome.kernel.shared.dynamic_start
+    return f"byte {offset - home.start} of {'shared ' * is_static}{home.name} ({home.size} bytes)"
