@@ -26,7 +26,7 @@ class TorchPeer(GpuPeer):
     def time(self, work: Workload, watch: Stopwatch) -> tuple[Figures, str]:
         torch = imported("torch")
         if not torch.cuda.is_available():
-            raise Absent("this build of torch has no CUDA")
+            raise Absent("torch finds no GPU")
         stream = torch.cuda.ExternalStream(watch.stream)
 
         @contextmanager
