@@ -38,11 +38,14 @@ def open_rows(
     packing: Packing,
     inputs: Sequence[Lazy],
     outputs: Sequence[Lazy | None] = (),
+    *,
     makes_items: bool = True,
+    clips: bool = True,
 ) -> str:
     """Defines Row in the kernel, and returns the C++ of `open`. Rows run along the columns' last axis.
 
-    Output i takes the elements of input i, and may have shorter rows; None leaves it unwritten.
+    Output i takes the elements of input i; None leaves it unwritten. It may have shorter rows, and then drops
+    writes past their end, unless the kernel makes none and turns `clips` off.
     """
     written = {index: column for index, column in enumerate(outputs) if column is not None}
     gathered = [index for index in written if index not in packing.decoded]
@@ -57,6 +60,8 @@ def open_rows(
     fields, values = [], []
     for (name, column), start in zip(columns.items(), starts.views, strict=True):
         type, value = _column(kernel, name, column, f"at.offset({kernel.integers('i64', start.strides)})")
+        if clips and column.shape[-1] < inputs[0].shape[-1]:
+            type, value = f"Clipped<{type}>", f"{{{value}, {kernel.integer('i32', column.shape[-1])}}}"
         fields.append(f"{type} {name};")
         values.append(value)
     for index, captured in enumerate(packing.order.captured):

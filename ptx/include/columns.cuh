@@ -14,6 +14,23 @@ template <class T, bool UnitStride> struct Stored {
   template <int N> DEVICE auto vector(int i) const { return load_vector<N>(&(*this)[i]); }
 };
 
+// An output that takes only the start of a row.
+template <class Column> struct Clipped {
+  Column column;
+  int length;
+
+  struct Slot {
+    Column column;
+    int length, i;
+
+    template <class T> DEVICE void operator=(T value) const {
+      if (i < length) column[i] = value;
+    }
+  };
+
+  DEVICE Slot operator[](int i) const { return {column, length, i}; }
+};
+
 // An iota.
 template <class T> struct Counted {
   static constexpr bool kInMemory = false;

@@ -8,10 +8,8 @@ from refimpl.ir.types import I32, TensorType
 from verify.fuzz.cases import Call
 from verify.mutants.mutant import Edit, GeneratedEdit, Mutant
 
-_FILTER, _RADIX, _ROUNDS, _SORTING = (
-    f"ops/top_k/{one}.cu" for one in ("filter", "radix", "rounds", "sorting")
-)
-_KEYS, _SEGMENT = "ops/top_k/keys.cuh", "ops/top_k/segment.cuh"
+_FILTER, _ROUNDS = "ops/top_k/filter.cu", "ops/top_k/rounds.cu"
+_COPY_OUT, _KEYS, _SEGMENT = (f"ops/top_k/{one}.cuh" for one in ("copy_out", "keys", "segment"))
 
 
 def _launching_even_for_nothing(plan: Plan) -> Plan:
@@ -128,15 +126,12 @@ MUTANTS = [
         "ties-overrun-the-buffer",
         "top_k",
         "radix select copies every tie of the k-th value into its k slots",
-        [
-            Edit(_RADIX, "if (better || tally.equal < wanted) {", "{"),
-            Edit(_RADIX, "tally.better + min(tally.equal, wanted)", "tally.better + tally.equal"),
-        ],
+        [Edit(_COPY_OUT, "u32 ties_taken = min(", "cutoff.wanted = ~0u;\n    u32 ties_taken = min(")],
     ),
     Mutant(
         "slice-off-by-one",
         "top_k",
-        "the copy after a full sort stops one short of k",
-        [Edit(_SORTING, "team{k, ", "team{k - 1, ")],
+        "a sort that stands in for top-k stops writing one short of k",
+        [Edit("include/columns.cuh", "if (i < length)", "if (i + 1 < length)")],
     ),
 ]

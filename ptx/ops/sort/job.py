@@ -27,6 +27,8 @@ class SortJob:
     stored_axis: int
     # Inputs that are this sort's own copies, which its passes may overwrite.
     disposable: frozenset[int] = frozenset()
+    # How many of each row's first results are written, if not all. A sort in several passes writes all.
+    kept: int | None = None
 
     @property
     def length(self) -> int:
@@ -68,6 +70,7 @@ class SortJob:
 
     def passes(self, count: int) -> list[tuple[Sequence[Lazy], Columns]]:
         """What each of several passes reads and writes, alternating between two sets of columns."""
+        assert self.kept in (None, self.length)
         sets = [self.new_outputs(self.moved if count > 1 else self.wanted)]
         if count > 1:
             spare = self.new_outputs(self.moved - self.disposable)
@@ -89,7 +92,9 @@ class SortJob:
             fusion.materialize(self.builder, column) if index in strided else column
             for index, column in enumerate(self.inputs)
         )
-        return replace(self, inputs=inputs, stored_axis=len(inputs[0].shape) - 1, disposable=strided)
+        return replace(
+            self, inputs=inputs, stored_axis=len(inputs[0].shape) - 1, disposable=self.disposable | strided
+        )
 
     def with_stored_stand_ins(self) -> "SortJob":
         """Passes that reorder the operands would each find another first number to stand in for the NaNs."""
@@ -106,7 +111,7 @@ class SortJob:
 
     def _new_column(self, operand: int) -> Lazy:
         *others, length = self.inputs[0].shape
-        shape = (*others[: self.stored_axis], length, *others[self.stored_axis :])
+        shape = (*others[: self.stored_axis], self.kept or length, *others[self.stored_axis :])
         stored = rows.new_column(self.builder, "sorted", TensorType(shape, self.order.elements[operand]))
         return rows.as_column(self.builder, stored.transpose(moving_last(self.stored_axis, len(shape))))
 

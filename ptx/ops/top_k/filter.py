@@ -91,7 +91,7 @@ def _filter_segments(job: TopKJob, segments: int) -> Columns:
     outputs, (tile, packing) = job.new_outputs(segments * job.k), _tile(job, segments)
     shape = ", ".join(str(argument).lower() for argument in astuple(tile))
     kernel = Kernel("top_k_filter", "ops/top_k/filter.cu")
-    rows = open_rows(kernel, packing, job.inputs, outputs)
+    rows = open_rows(kernel, packing, job.inputs, outputs, clips=False)
     launch = kernel.call(
         f"filter_top_k<{job.keys}, {shape}>",
         [rows, job.split(kernel, segments, tile.chunk), kernel.integer("i32", job.k)],

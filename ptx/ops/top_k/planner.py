@@ -1,7 +1,6 @@
 """Lowers a TopK: picks the kernel for its size."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from ptx import fusion, lazy, tuning
 from ptx.builder import PlanBuilder
@@ -13,7 +12,7 @@ from ptx.ops.top_k.filter import select_by_filter
 from ptx.ops.top_k.job import Columns, TopKJob
 from ptx.ops.top_k.radix import keep_k_best
 from ptx.ops.top_k.rounds import select_by_rounds
-from ptx.ops.top_k.sorting import select_by_sorting
+from ptx.ops.top_k.sorting import select_by_sorting, sort_selected, sort_takes_passes
 from ptx.ops.top_k.thresholds import TopKThresholds
 from ptx.rows import as_column
 from refimpl.ir.ops import TopK
@@ -39,13 +38,14 @@ def lower_top_k(builder: PlanBuilder, op: TopK, operand: Lazy) -> Columns:
 def choose_regime(job: TopKJob) -> Callable[[TopKJob], Columns]:
     limits, length, k = job.limits, job.length, job.k
     busy = job.rows >= limits.busy_rows
-    if length <= limits.rounds_length and k <= (limits.busy_rounds_k if busy else limits.rounds_k):
+    most_rounds = max(limits.rounds_k, min(limits.busy_rounds_k, length // 4) if busy else 0)
+    if length <= limits.rounds_length and k <= most_rounds:
         return select_by_rounds
     otherwise = select_by_radix if _radix_pays(job) else select_by_sorting
-    # The filter's ranking costs about k squared for each row, but it saves a launch.
+    # The filter's ranking costs about k squared for each row, which only a long row repays for certain.
     long_enough = length >= limits.filter_ratio * k * ceil_div(k, 64)
-    launch_matters = not busy and (k <= limits.short_filter_k or otherwise is select_by_radix)
-    return select_by_filter if k <= limits.filter_k and (long_enough or launch_matters) else otherwise
+    in_its_favour = (not busy) + (k <= limits.short_filter_k) + (otherwise is select_by_radix)
+    return select_by_filter if k <= limits.filter_k and (long_enough or in_its_favour >= 2) else otherwise
 
 
 def _radix_pays(job: TopKJob) -> bool:
@@ -53,8 +53,8 @@ def _radix_pays(job: TopKJob) -> bool:
     drops_enough = length >= max(limits.radix_length_from, limits.radix_ratio * job.k)
     # The sort spreads a few short rows over the whole chip in one launch, which a block a row cannot beat.
     sort_is_quicker = job.rows <= limits.few_rows and length < limits.radix_split_from
-    return length > MAX_ROW or (drops_enough and not sort_is_quicker)
+    return (drops_enough and not sort_is_quicker) or (job.k < length and sort_takes_passes(job))
 
 
 def select_by_radix(job: TopKJob) -> Columns:
-    return select_by_sorting(replace(job, inputs=keep_k_best(job)))
+    return sort_selected(job, keep_k_best(job))

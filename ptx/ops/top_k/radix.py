@@ -17,14 +17,14 @@ def keep_k_best(job: TopKJob) -> Columns:
 
     def launch(entry: str, function: str, *numbers: int, tables: tuple[Pointer, ...] = ()) -> None:
         kernel = Kernel(entry, "ops/top_k/radix.cu")
-        rows = open_rows(kernel, job.order.without_index(), job.inputs, outputs)
-        select = f"radix_select<{job.keys}, {threads}, {job.chunk}, {digit_bits}>"
-        arguments = [f"{select}({rows}, {job.split(kernel, segments, job.chunk)})"]
-        arguments += [kernel.integer("u32", number) for number in numbers]
+        rows = open_rows(kernel, job.order.without_index(), job.inputs, outputs, clips=False)
+        template = f"radix_select<{job.keys}, {threads}, {job.chunk}, {digit_bits}>"
+        method = f"{template}({rows}, {job.split(kernel, segments, job.chunk)}).{function}"
+        arguments = [kernel.integer("u32", number) for number in numbers]
         if tables:
             pointers = map(kernel.pointer, ("u32", "Cutoff", "u32"), tables)
             arguments.append(f"Tables{{{', '.join(pointers)}}}")
-        job.builder.add(kernel.call(function, arguments, blocks=job.rows * segments, threads=threads))
+        job.builder.add(kernel.call(method, arguments, blocks=job.rows * segments, threads=threads))
 
     if segments == 1:
         launch("top_k_radix", "select_row", job.k)

@@ -14,7 +14,7 @@ def select_by_rounds(job: TopKJob) -> Columns:
     per_lane = size // lanes
 
     kernel = Kernel("top_k_rounds", "ops/top_k/rounds.cu")
-    rows = open_rows(kernel, job.order.with_index(job.length), job.inputs, outputs)
+    rows = open_rows(kernel, job.order.with_index(job.length), job.inputs, outputs, clips=False)
     launch = kernel.call(
         f"top_k_by_rounds<{_THREADS}, {lanes}, {per_lane}, {next_power_of_two(job.k)}>",
         [rows, *kernel.parameters(("u64", job.rows), ("i32", job.length), ("i32", job.k))],

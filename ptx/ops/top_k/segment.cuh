@@ -47,9 +47,9 @@ template <class Row, int V> struct Segment {
   DEVICE Element element(u32 position) const { return row.in0[begin + position]; }
 
   DEVICE Chunk chunk_at(u32 position) const {
-    if constexpr (kLoadsVectors) return row.in0.template vector<V>(begin + position);
     Chunk chunk;
-    UNROLL for (int j = 0; j < V; ++j) chunk.at[j] = element(position + j);
+    if constexpr (kLoadsVectors) chunk = row.in0.template vector<V>(begin + position);
+    else UNROLL for (int j = 0; j < V; ++j) chunk.at[j] = element(position + j);
     return chunk;
   }
 

@@ -8,19 +8,17 @@ from ptx.counters import SM_COUNT
 @dataclass(frozen=True)
 class TopKThresholds:
     # Counts of rows.
-    few_rows: int = (
-        16  # up to this many are sorted whole when k is large, unless they are long enough to share
-    )
+    few_rows: int = 16  # up to this many are sorted whole when k is large, unless long enough to share
     busy_rows: int = SM_COUNT + 1  # from here on instructions matter more than latency and launches
     many_rows: int = 4 * SM_COUNT  # these fill the chip with a block each, so the filter never shares them
 
     rounds_length: int = 512
     rounds_k: int = 16
-    busy_rounds_k: int = 64
+    busy_rounds_k: int = 64  # and at most a quarter of the row
 
     filter_k: int = 256  # at most 256, since a block has two threads for each result
     filter_ratio: int = 8  # a row is short below this length / k, times one for each 64 of k
-    short_filter_k: int = 128  # up to this, short rows take the filter too, unless they are busy
+    short_filter_k: int = 128  # up to this, short rows take the filter too, unless a busy chip can sort them
     filter_split_from: int = 2**16 + 1  # bytes in a row, from which blocks may share it
     filter_segment: int = 2**14  # bytes; the least that a block gets of a shared row
     tile_chunks: int = 32  # the most chunks that a thread takes of one tile

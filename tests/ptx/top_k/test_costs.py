@@ -51,7 +51,7 @@ def assert_fits_the_hardware(shape, name, k):
         assert used.shared_bytes + launch.shared_bytes <= 99 * 1024
         assert launch.grid[0] < 2**31 and launch.grid[1:] == (1, 1) and launch.block[0] <= 1024
     operand = tensor(shape, name)
-    assert plan.scratch_bytes <= 2 * (operand.nbytes + 4 * operand.size)
+    assert plan.scratch_bytes <= 2 * operand.nbytes + 4 * operand.size
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,8 @@ def assert_fits_the_hardware(shape, name, k):
         ((4096, 256), "f32", 8),
         ((1000, 50257), "ui8", 256),
         ((4, 131072), "f32", 2048),
+        ((4, 131072), "f32", 131000),
+        ((1, 2**24), "f32", 2**24 - 1),
         ((60, 1000, 1000), "f32", 10),
         ((1, 2**31), "ui8", 5),
         ((2**33, 4), "ui8", 1),

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from ptx import devices, tuning
 from ptx.emulator import Emulator
+from ptx.ops.sort.thresholds import SortThresholds
 from ptx.ops.top_k.thresholds import TopKThresholds
+from tests.ptx.sort.support import REGIMES as SORTS
 from tests.ptx.top_k.support import ELEMENTS, REGIMES, assert_like_the_reference, data, entries
 from verify.inputs import PATTERNS
 
@@ -86,11 +88,16 @@ def test_any_schedule_gives_the_same_result(regime):
         ((LIMITS.few_rows, 2000, 300), (LIMITS.few_rows + 1, 2000, 300)),
         ((17, LIMITS.radix_length_from - 1, 300), (17, LIMITS.radix_length_from, 300)),
         ((17, 600 * LIMITS.radix_ratio - 1, 600), (17, 600 * LIMITS.radix_ratio, 600)),
-        ((LIMITS.busy_rows - 1, 100, 40), (LIMITS.busy_rows, 100, 40)),
-        ((LIMITS.busy_rows, 100, LIMITS.busy_rounds_k), (LIMITS.busy_rows, 100, LIMITS.busy_rounds_k + 1)),
+        ((LIMITS.busy_rows - 1, 200, 40), (LIMITS.busy_rows, 200, 40)),
+        ((LIMITS.busy_rows, 159, 40), (LIMITS.busy_rows, 160, 40)),
+        ((LIMITS.busy_rows, 300, LIMITS.busy_rounds_k), (LIMITS.busy_rows, 300, LIMITS.busy_rounds_k + 1)),
         (
-            (LIMITS.busy_rows, 2 * 70 * LIMITS.filter_ratio - 1, 70),
-            (LIMITS.busy_rows, 2 * 70 * LIMITS.filter_ratio, 70),
+            (LIMITS.busy_rows, 1100, LIMITS.short_filter_k),
+            (LIMITS.busy_rows, 1100, LIMITS.short_filter_k + 1),
+        ),
+        (
+            (LIMITS.busy_rows, 3 * 130 * LIMITS.filter_ratio - 1, 130),
+            (LIMITS.busy_rows, 3 * 130 * LIMITS.filter_ratio, 130),
         ),
     ],
     ids=str,
@@ -139,6 +146,22 @@ def test_candidates_too_many_for_one_block_are_shared_again():
         assert entries((1, 20001), "f32", 20).count("top_k_filter") > 2
         for pattern in ("mixed", "all-equal"):
             assert_like_the_reference(data((1, 20001), "f32", pattern), 20)
+
+
+@pytest.mark.parametrize("regime", [name for name in SORTS if name not in ("sweeps", "merge passes")])
+def test_a_sort_writes_the_first_k_itself(regime):
+    length = SORTS[regime].longest - 1
+    with SORTS[regime](), tuning.override(TopKThresholds(rounds_k=0, filter_k=0)):
+        assert all(entry.startswith("sort_") for entry in entries((2, length), "f32", length // 2 + 1))
+        assert_like_the_reference(data((2, length), "f32"), length // 2 + 1)
+
+
+@pytest.mark.parametrize("name", ["i8", "bf16"])
+@pytest.mark.parametrize("dropped", [0, 1, 5000])
+def test_most_of_a_row_that_takes_sweeps(name, dropped):
+    with tuning.override(SortThresholds(block=1024, sweep_from=0)):
+        assert entries((2, 12001), name, 12001 - dropped)[-1] == "sort_sweep"
+        assert_like_the_reference(data((2, 12001), name), 12001 - dropped)
 
 
 @pytest.mark.parametrize("length", [1, 2, 5])
