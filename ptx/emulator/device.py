@@ -82,8 +82,8 @@ class Emulator:
 
     def run(self, plan: Plan, host: HostMemory) -> Counters:
         buffers = Storage([allocate(buffer, host.get(buffer)) for buffer in plan.buffers], state.FIRST_BUFFER)
-        # Copies, so that a fault leaves no module's variables half written.
-        variables = {text: storage.copy() for text, storage in (self._variables or {}).items()}
+        lasting = {} if self._variables is None else self._variables
+        variables: dict[str, Storage] = {}  # copies, so that a fault leaves none half written
         checks = sum(bit for name, bit in _CHECKS.items() if getattr(self, name))
         schedule = Schedule(int(self.seed), self.block_order, int(self.resident_blocks), self.budget)
         counters = Counters()
@@ -91,13 +91,12 @@ class Emulator:
             kernel = kernel_of(launch.ptx, launch.entry)
             check_launch(kernel, launch, self.check_launch)
             if launch.ptx not in variables:
-                variables[launch.ptx] = initial_variables(kernel.module)
+                variables[launch.ptx] = (lasting.get(launch.ptx) or initial_variables(kernel.module)).copy()
             execution = Execution(kernel, launch, plan.buffers, buffers, variables[launch.ptx])
             counters += execution.run(schedule, checks, self.profile, self.trace)
         if self.check_undefined:
             _check_results(plan, buffers)
-        if self._variables is not None:
-            self._variables.update(variables)
+        lasting.update(variables)
         for buffer, allocation in zip(plan.buffers, buffers.allocations, strict=True):
             if buffer.role in (Role.INOUT, Role.OUTPUT):
                 host[buffer][:] = allocation.data

@@ -1,6 +1,7 @@
 """The memory that outlives a launch: a plan's buffers and a module's variables."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,9 @@ def allocate(buffer: Buffer, given: NDArray[np.uint8] | None) -> Allocation:
     return defined(buffer.name, data, is_result=buffer.role is Role.INOUT)
 
 
+@lru_cache(maxsize=16)
 def initial_variables(module: Globals) -> Storage:
+    """Shared between runs, which work on copies."""
     allocations = []
     for variable in module.variables:
         data, initial = np.zeros(variable.nbytes, np.uint8), module.initial_bytes(variable)

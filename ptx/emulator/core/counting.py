@@ -22,24 +22,22 @@ _SECTOR_SHIFT = 5
 _PASS_BYTES = 128  # shared memory serves a warp of 4-byte accesses, half a warp of 8 or a quarter of 16
 
 
-def _slot(key: int) -> int:
-    return (key + (key >> 12) * 157) & (CLAIMS - 1)
-
-
 def _one_for_each_key(request: Request, keys: Words) -> int:
     """Of the request's lanes. Each claims a slot, and those that lose it to another key try again."""
-    chosen, unsettled = 0, request.lanes
+    slots, chosen, unsettled = lane_words(), 0, request.lanes
+    for lane in range(LANES):
+        slots[lane] = (keys[lane] ^ keys[lane] >> 12) & (CLAIMS - 1)
     while unsettled:
         rest = unsettled
         while rest:
             lane = lowest_bit(rest)
             rest &= rest - 1
-            request.claims[_slot(keys[lane])] = lane
+            request.claims[slots[lane]] = lane
         rest, unsettled = unsettled, 0
         while rest:
             lane = lowest_bit(rest)
             rest &= rest - 1
-            winner = request.claims[_slot(keys[lane])]
+            winner = request.claims[slots[lane]]
             chosen |= int(winner == lane) << lane
             unsettled |= int(keys[winner] != keys[lane]) << lane
     return chosen

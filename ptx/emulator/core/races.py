@@ -23,6 +23,7 @@ from ptx.emulator.core.state import (
     EXHAUSTED,
     GLOBAL,
     LANES,
+    NONCOHERENT,
     RACE,
     SHARED,
     STRONG,
@@ -32,7 +33,8 @@ from ptx.emulator.core.state import (
     Run,
     Warp,
 )
-from ptx.emulator.native.primitives import lowest_bit
+from ptx.emulator.native.entries import inlined
+from ptx.emulator.native.primitives import bit_length, lowest_bit
 from ptx.emulator.native.structs import WORD, Words
 
 _WARP_BITS = THREAD_MASK & -LANES
@@ -86,12 +88,14 @@ def _are_in_scope(warp: Warp, stamp: int, earlier: int) -> bool:
     return not flags & BLOCK_SCOPE or block_of(warp.run, earlier) == warp.block.index
 
 
+@inlined
 def _conflicts(warp: Warp, stamp: int, earlier: int) -> bool:
-    if not (stamp ^ earlier) & _WHO_AND_WHEN:
+    are_strong = stamp & earlier & STRONG_STAMP != 0
+    if not (stamp ^ earlier) >> EPOCH_SHIFT:  # one block, and nothing has synchronised since
+        return not are_strong and (stamp ^ earlier) & THREAD_MASK != 0
+    if follows_in_block(warp, stamp & (LANES - 1), earlier):
         return False
-    if stamp & earlier & STRONG_STAMP and _are_in_scope(warp, stamp, earlier):
-        return False
-    return not follows_in_block(warp, stamp & (LANES - 1), earlier) and not has_acquired(warp, earlier)
+    return not (are_strong and _are_in_scope(warp, stamp, earlier)) and not has_acquired(warp, earlier)
 
 
 def report_race(warp: Warp, stamp: int, earlier: int) -> None:
@@ -107,18 +111,10 @@ def _is_farther(stamp: int, near: int, far: int) -> bool:
     return ((near ^ stamp) & _WARP_BITS != 0) | ((near ^ far) & _WARP_BITS == 0)
 
 
-def _remember_third_read(warp: Warp, region: Region, cell: int, stamp: int, settled: int) -> None:
-    near, far = region.reads[cell], region.far_reads[cell]
-    if block_of(warp.run, near) != warp.block.index:
-        region.far_reads[cell] = stamp
-    elif follows_in_block(warp, stamp & (LANES - 1), near):
-        region.reads[cell] = stamp
-    elif (
-        far < settled
-        or follows_in_block(warp, stamp & (LANES - 1), far)
-        or (block_of(warp.run, far) == warp.block.index and _is_farther(stamp, near, far))
-    ):
-        region.far_reads[cell] = stamp
+def _replaces_far_read(warp: Warp, stamp: int, near: int, far: int, settled: int) -> bool:
+    if far < settled or follows_in_block(warp, stamp & (LANES - 1), far):
+        return True
+    return block_of(warp.run, far) == warp.block.index and _is_farther(stamp, near, far)
 
 
 def remember_read(warp: Warp, region: Region, cell: int, stamp: int, settled: int) -> None:
@@ -128,10 +124,12 @@ def remember_read(warp: Warp, region: Region, cell: int, stamp: int, settled: in
         region.reads[cell] = stamp
         return
     far = region.far_reads[cell]
-    if (near ^ stamp | (0 if far < settled else far ^ stamp)) >> EPOCH_SHIFT:
-        _remember_third_read(warp, region, cell, stamp, settled)
-    else:  # all of one epoch, in which nothing is ordered
+    if not (near ^ stamp | (0 if far < settled else far ^ stamp)) >> EPOCH_SHIFT:  # one epoch: no order
         region.far_reads[cell] = stamp if (far < settled) | _is_farther(stamp, near, far) else far
+    elif follows_in_block(warp, stamp & (LANES - 1), near):
+        region.reads[cell] = stamp
+    elif block_of(warp.run, near) != warp.block.index or _replaces_far_read(warp, stamp, near, far, settled):
+        region.far_reads[cell] = stamp
 
 
 def check_read(warp: Warp, write: int, stamp: int, settled: int) -> None:
@@ -148,6 +146,7 @@ def _stores_same_bits(warp: Warp, region: Region, lane: int, within: int) -> boo
     return differences == 0
 
 
+@inlined
 def _check_earlier_read(warp: Warp, reads: Words, cell: int, stamp: int, settled: int) -> None:
     read = reads[cell]
     if read >= settled:
@@ -160,14 +159,16 @@ def _check_earlier_read(warp: Warp, reads: Words, cell: int, stamp: int, settled
 def check_write(warp: Warp, region: Region, cell: int, stamp: int, settled: int, within: int) -> None:
     """Call it before the bytes change. The cell lies `within` bytes into the lane's access."""
     write = region.writes[cell]
-    if write >= settled and _conflicts(warp, stamp, write):
+    is_unordered = write >= settled and _conflicts(warp, stamp, write)
+    if is_unordered or (write >= settled and write & REPEATED_STAMP):
         if _stores_same_bits(warp, region, stamp & (LANES - 1), within):
             region.writes[cell] = write | REPEATED_STAMP
-        else:
+            # Like a read, this store races with a later one of other bits.
+            region.last_read = stamp
+            remember_read(warp, region, cell, stamp, settled)
+            return
+        if is_unordered:
             report_race(warp, stamp, write)
-        return
-    if write >= settled and write & REPEATED_STAMP and _stores_same_bits(warp, region, stamp & 31, within):
-        return
     region.writes[cell] = stamp
     if region.last_read >= settled:
         _check_earlier_read(warp, region.reads, cell, stamp, settled)
@@ -175,15 +176,47 @@ def check_write(warp: Warp, region: Region, cell: int, stamp: int, settled: int,
 
 
 def carried_release(warp: Warp, region: Region, offset: int) -> Release:
+    """A barrier has already passed on what a settled write released."""
+    if not region.released.address:
+        return Release(0)
     write = region.writes[offset >> region.granule_shift]
-    is_stale = region.space == SHARED and write >> EPOCH_SHIFT < warp.block.first_epoch
-    if region.released.address and write & STRONG_STAMP and not is_stale:
-        return Release(region.released[offset >> 2])
-    return Release(0)
+    is_current = write >= settled_below(warp, region) and write & STRONG_STAMP != 0
+    return Release(region.released[offset >> 2] if is_current else 0)
 
 
-def acquire_from(warp: Warp, op: Op, region: Region, offset: int) -> None:
-    observe(warp, carried_release(warp, region, offset), op.flags & ACQUIRES != 0)
+def _check_reads(warp: Warp, op: Op, region: Region) -> None:
+    request, shift = warp.run.request, region.granule_shift
+    stamp, settled, lanes = stamp_of(warp, op), settled_below(warp, region), request.lanes
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        first = request.offsets[lane] >> shift
+        for cell in range(first, first + (op.size >> shift)):
+            write = region.writes[cell]
+            check_read(warp, write, stamp | lane, settled)
+            if op.flags & NONCOHERENT and write:  # no barrier or fence brings that cache up to date
+                report_race(warp, stamp | lane, write)
+
+
+def watch_reads(warp: Warp, op: Op, region: Region) -> None:
+    offsets, shift = warp.run.request.offsets, region.granule_shift
+    stamp, settled = stamp_of(warp, op), settled_below(warp, region)
+    lanes = warp.run.request.lanes if op.flags & STRONG else 0
+    while lanes:
+        observe(warp, carried_release(warp, region, offsets[lowest_bit(lanes)]), op.flags & ACQUIRES != 0)
+        lanes &= lanes - 1
+    if region.last_write >= settled:
+        _check_reads(warp, op, region)
+    region.last_read = stamp
+    readers = warp.run.request.lanes
+    if warp.run.request.is_broadcast:  # only two would be kept
+        readers = readers & -readers | 1 << bit_length(readers) - 1
+    while readers:
+        lane = lowest_bit(readers)
+        readers &= readers - 1
+        first = offsets[lane] >> shift
+        for cell in range(first, first + (op.size >> shift)):
+            remember_read(warp, region, cell, stamp | lane, settled)
 
 
 def release_to(warp: Warp, region: Region, offset: int, size: int, inherited: Release) -> None:

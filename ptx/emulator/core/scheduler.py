@@ -152,7 +152,7 @@ def _start_block(run: Run) -> None:
     block.steps = 0
     block.released = Release(0)
     draw_epochs(run, block)
-    block.first_epoch = block.barrier_epoch = block.epoch
+    block.barrier_epoch = block.epoch
     fill_bytes(block.barriers.address, 0, BARRIERS * BARRIER_BYTES)
     _forget(block.shared, 1)
     for index in range(block.live_warps):

@@ -205,7 +205,6 @@ class Block(Struct):
     shared: Region
     barriers: Barrier
     epoch: int
-    first_epoch: int
     barrier_epoch: int
     fence_epoch: int  # of the last fence, by any warp, that other blocks can see
     released: Release  # the fences that a barrier has since handed to every warp

@@ -3,9 +3,8 @@
 from ptx.emulator.core.addressing import compute_addresses, locate, reject
 from ptx.emulator.core.basics import input_values, mark, random_below, read, undefined_bits, write
 from ptx.emulator.core.definedness import fail_undefined
-from ptx.emulator.core.ordering import fence
+from ptx.emulator.core.ordering import fence, observe
 from ptx.emulator.core.races import (
-    acquire_from,
     carried_release,
     check_read,
     check_write,
@@ -93,7 +92,7 @@ def _watch(warp: Warp, op: Op, region: Region, lane: int, has_written: bool) -> 
     offset, shift = warp.run.request.offsets[lane], region.granule_shift
     inherited = carried_release(warp, region, offset)
     if op.outputs[0] != SINK:
-        acquire_from(warp, op, region, offset)
+        observe(warp, inherited, op.flags & ACQUIRES != 0)
     stamp, settled = stamp_of(warp, op) | lane, settled_below(warp, region)
     region.last_read = region.last_write = stamp
     for index in range(op.size >> shift):

@@ -15,22 +15,18 @@ from ptx.emulator.core.basics import (
 from ptx.emulator.core.definedness import fail_undefined
 from ptx.emulator.core.ordering import acquire_observed, fence
 from ptx.emulator.core.races import (
-    acquire_from,
-    check_read,
     check_write,
     is_watched,
     release_to,
-    remember_read,
-    report_race,
     settled_below,
     stamp_of,
+    watch_reads,
 )
 from ptx.emulator.core.state import (
     ACQUIRES,
     BLOCK_SCOPE,
     CHECK_UNDEFINED,
     LANES,
-    NONCOHERENT,
     OPAQUE,
     PARAM,
     PENDING,
@@ -55,7 +51,6 @@ from ptx.emulator.decoding.symbols import pack
 from ptx.emulator.instructions.numbers import extend
 from ptx.emulator.native.entries import entry
 from ptx.emulator.native.primitives import (
-    bit_length,
     fill_bytes,
     lane_words,
     lowest_bit,
@@ -82,41 +77,6 @@ _ORDERINGS = {
 
 def ordering_flags(form: Form, default: int = 0) -> int:
     return form.choice(_ORDERINGS, default) | form.choice({"cta": BLOCK_SCOPE})
-
-
-def _check_reads(warp: Warp, op: Op, region: Region) -> None:
-    request, shift = warp.run.request, region.granule_shift
-    stamp, settled, lanes = stamp_of(warp, op), settled_below(warp, region), request.lanes
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        first = request.offsets[lane] >> shift
-        for cell in range(first, first + (op.size >> shift)):
-            write = region.writes[cell]
-            check_read(warp, write, stamp | lane, settled)
-            if op.flags & NONCOHERENT and write:  # no barrier or fence brings that cache up to date
-                report_race(warp, stamp | lane, write)
-
-
-def _watch_reads(warp: Warp, op: Op, region: Region) -> None:
-    offsets, shift = warp.run.request.offsets, region.granule_shift
-    stamp, settled = stamp_of(warp, op), settled_below(warp, region)
-    lanes = warp.run.request.lanes if op.flags & STRONG else 0
-    while lanes:
-        acquire_from(warp, op, region, offsets[lowest_bit(lanes)])
-        lanes &= lanes - 1
-    if region.last_write >= settled:
-        _check_reads(warp, op, region)
-    region.last_read = stamp
-    readers = warp.run.request.lanes
-    if warp.run.request.is_broadcast:
-        readers = readers & -readers | 1 << bit_length(readers) - 1
-    for index in range(op.size >> shift):
-        lanes = readers
-        while lanes:
-            lane = lowest_bit(lanes)
-            lanes &= lanes - 1
-            remember_read(warp, region, (offsets[lane] >> shift) + index, stamp | lane, settled)
 
 
 def _gather(request: Request, memory: Bytes, size: int, into: Words) -> int:
@@ -153,7 +113,7 @@ def load(warp: Warp, op: Op, lanes: int) -> None:
             _gather(request, region.data, op.size, request.data)
             unknown |= _gather(request, region.undefined, op.size, request.undefined)
             if is_watched(run, region, op.size):
-                _watch_reads(warp, op, region)
+                watch_reads(warp, op, region)
     for element in range(op.elements):
         target = warp.registers[op.outputs[element]]
         target.undefined &= ~lanes

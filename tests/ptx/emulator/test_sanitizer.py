@@ -273,6 +273,13 @@ def test_a_lane_may_not_overwrite_what_its_whole_warp_read(writer):
     assert run(kernel(body.format("bar.warp.sync -1;")))[0] == 1
 
 
+@pytest.mark.parametrize("writer", [0, 1, 31])
+def test_one_of_many_who_stored_alike_may_not_store_other_bits(writer):
+    body = f"st.shared.u32 [tile], 0; {{}} setp.eq.u32 %p1, %t, {writer}; @%p1 st.shared.u32 [tile], 5;"
+    assert "another thread's store" in str(fault_of("race", kernel(body.format(""))))
+    run(kernel(body.format("bar.sync 0;")))
+
+
 @pytest.mark.parametrize("wide", ["ld.global.v2.u32 {%r4, %r5}, [%d1];", "st.global.u64 [%d1], -1;"])
 def test_a_narrower_access_keeps_what_is_known_of_wide_ones(wide):
     body = f"mad.wide.u32 %d1, %t, 8, %out0; {wide} st.global.u8 [%d1+BYTE], 1;"
