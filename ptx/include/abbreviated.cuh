@@ -18,13 +18,13 @@ template <int Lanes, int V, class Key> struct AbbreviatedSort {
   // Afterwards this is the position of the element with rank lane * V + v.
   DEVICE int position(int v) const { return words[v].limb[0] & kIndexMask; }
 
-  // `load(i)` is the key at position i, and `shared` has room for a key a slot.
+  // `load(i)` is the key at position i, and `shared` has room for V + 1 keys a lane.
   template <class Load> DEVICE void sort(Load load, Key* shared) {
     team.for_each([&](int v) { keys[v] = load(team.position(v)); });
     abbreviate(shared);
     for (;; abbreviate_ties()) {
       network_sort<Lanes>(AsIntegers{}, words);
-      UNROLL for (int v = 0; v < V; ++v) keys[v] = shared[position(v)];
+      UNROLL for (int v = 0; v < V; ++v) keys[v] = shared[padded(position(v))];
 #pragma unroll 1
       for (int round = 0;; ++round) {
         if (in_order()) return;
@@ -35,10 +35,8 @@ template <int Lanes, int V, class Key> struct AbbreviatedSort {
   }
 
  private:
-  struct AsIntegers {
-    static constexpr bool kKeyed = true;
-    DEVICE bool less(Packed<1> a, Packed<1> b) const { return a < b; }
-  };
+  // Without the gaps, the lanes of a row that is already sorted would all read one bank.
+  static DEVICE u32 padded(u32 position) { return position + position / V; }
 
   static DEVICE int bit_length(Key key) { return sizeof(Key) == 8 ? 64 - __clzll(key) : 32 - __clz(key); }
 
@@ -54,7 +52,8 @@ template <int Lanes, int V, class Key> struct AbbreviatedSort {
     UNROLL for (int v = 0; v < V; ++v) {
       // Repeats take the greatest key and the positions past the row's end, and so come last.
       u32 position = team.position(v) + (team.is_repeat(v) ? team.kHalf : 0);
-      shared[position] = keys[v] = ((team.is_repeat(v) ? greatest : keys[v]) - least) << unused;
+      keys[v] = ((team.is_repeat(v) ? greatest : keys[v]) - least) << unused;
+      shared[padded(position)] = keys[v];
       words[v] = {(u32(keys[v] >> (kKeyBits - 32)) & ~kIndexMask) | position};
     }
     __syncwarp();
@@ -77,20 +76,14 @@ template <int Lanes, int V, class Key> struct AbbreviatedSort {
     UNROLL for (int parity = 0; parity < 2; ++parity)
       UNROLL for (int v = parity; v + 1 < V; v += 2) {
         bool swap = keys[v + 1] < keys[v];
-        exchange_if(swap, keys[v], keys[v + 1]);
-        exchange_if(swap, words[v].limb[0], words[v + 1].limb[0]);
+        swap_if(swap, keys[v], keys[v + 1]);
+        swap_if(swap, words[v], words[v + 1]);
       }
     Key next = following(keys[0], keys[V - 1]), previous = __shfl_up_sync(kAllLanes, keys[V - 1], 1);
     u32 next_word = __shfl_down_sync(kAllLanes, words[0].limb[0], 1);
     u32 previous_word = __shfl_up_sync(kAllLanes, words[V - 1].limb[0], 1);
     if (next < keys[V - 1]) keys[V - 1] = next, words[V - 1] = {next_word};
     if (team.lane > 0 && keys[0] < previous) keys[0] = previous, words[0] = {previous_word};
-  }
-
-  template <class T> static DEVICE void exchange_if(bool swap, T& a, T& b) {
-    T first = swap ? b : a;
-    b = swap ? a : b;
-    a = first;
   }
 
   // Each stretch of equal abbreviations gets a number, which takes the place of the bits that its keys share.

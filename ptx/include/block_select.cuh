@@ -4,22 +4,22 @@
 // it, and only k threads hold anything within it. So a round drops at least half of the items, and most often all
 // but a few more than k.
 #pragma once
-#include "include/packed.cuh"
+#include "include/search.cuh"
 
 template <class Item> DEVICE Item lesser(Item a, Item b) {
   if constexpr (sizeof(Item) == 4) return {min(a.limb[0], b.limb[0])};
   else return pick(b < a, b, a);
 }
 
-// Two instructions for `count += a < b ? Step : 0`, of which the compiler makes three.
-template <int Step = 1, class Item> DEVICE void count_if_less(int& count, Item a, Item b) {
+// Two instructions for `count += a < b`, of which the compiler makes three.
+template <class Item> DEVICE void count_if_less(int& count, Item a, Item b) {
   if constexpr (sizeof(Item) == 4)
-    asm("{ .reg .pred less; setp.lt.u32 less, %1, %2; @less add.s32 %0, %0, %3; }"
-        : "+r"(count) : "r"(a.limb[0]), "r"(b.limb[0]), "n"(Step));
+    asm("{ .reg .pred less; setp.lt.u32 less, %1, %2; @less add.s32 %0, %0, 1; }"
+        : "+r"(count) : "r"(a.limb[0]), "r"(b.limb[0]));
   else if constexpr (sizeof(Item) == 8)
-    asm("{ .reg .pred less; setp.lt.u64 less, %1, %2; @less add.s32 %0, %0, %3; }"
-        : "+r"(count) : "l"(a.limb[0]), "l"(b.limb[0]), "n"(Step));
-  else count += a < b ? Step : 0;
+    asm("{ .reg .pred less; setp.lt.u64 less, %1, %2; @less add.s32 %0, %0, 1; }"
+        : "+r"(count) : "l"(a.limb[0]), "l"(b.limb[0]));
+  else count += a < b;
 }
 
 // Every thread of the block makes every call.
@@ -63,7 +63,7 @@ template <class Item, int Threads, int Capacity> struct BlockSelect {
       // Several searches overlap, but all fifteen of the largest block would spill registers.
 #pragma unroll(Threads <= 256 ? 7 : 5)
       for (int ahead = kWarp; ahead < Threads; ahead += kWarp)
-        rank += count_less(u32(first + ahead) % Threads, item);
+        rank += count_less<kWarp>(AsIntegers{}, shared.runs + u32(first + ahead) % Threads, item);
     }
     return rank;
   }
@@ -107,20 +107,6 @@ template <class Item, int Threads, int Capacity> struct BlockSelect {
   }
 
  private:
-  // A binary search of the run that starts at `first`, on a shared address that each step bumps in place.
-  DEVICE int count_less(int first, Item item) const {
-    int start = __cvta_generic_to_shared(shared.runs + first), address = start;
-    search<kWarp / 2>(address, item);
-    search<1>(address, item);
-    return u32(address - start) / sizeof(Item);
-  }
-
-  template <int Step> static DEVICE void search(int& address, Item item) {
-    auto run = static_cast<const Item*>(__cvta_shared_to_generic(u32(address)));
-    count_if_less<Step * sizeof(Item)>(address, run[Step - 1], item);
-    if constexpr (Step > 1) search<Step / 2>(address, item);
-  }
-
   DEVICE Item pooled(int i) const {
     Item item = Item::padding();
     if (i < count) item = shared.pool[i];

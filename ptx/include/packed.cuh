@@ -60,6 +60,14 @@ template <int Words> struct alignas(Words % 4 == 0 ? 16 : Words % 2 == 0 ? 8 : 4
   }
 };
 
+// The order of keyed items.
+struct AsIntegers {
+  static constexpr bool kKeyed = true;
+  template <class Item> DEVICE bool less(Item a, Item b) const { return a < b; }
+};
+
+template <class Integer> DEVICE Integer pick(bool first, Integer a, Integer b) { return first ? a : b; }
+
 // Limb by limb: choosing between whole structs would send them through local memory.
 template <int Words> DEVICE Packed<Words> pick(bool first, Packed<Words> a, Packed<Words> b) {
   UNROLL for (int i = 0; i < Packed<Words>::kLimbs; ++i) a.limb[i] = first ? a.limb[i] : b.limb[i];

@@ -33,10 +33,8 @@ def sort_long_rows(job: SortJob) -> Columns:
     assert blocks is not None
     runs, samples, cuts = (Pointer(job.builder.allocate(*each)) for each in _scratch_bytes(job).items())
 
-    def launch(
-        name: str, template: str, block: Tile, written: Columns, *buffers: tuple[str, Pointer]
-    ) -> None:
-        kernel = Kernel(f"sort_{name}", _SOURCE)
+    def launch(name: str, template: str, block: Tile, *buffers: tuple[str, Pointer]) -> None:
+        kernel, written = Kernel(f"sort_{name}", _SOURCE), outputs if name == "buckets" else ()
         rows = open_rows(kernel, packing, job.inputs, written, makes_items=name == "tiles_and_sample")
         tiling = kernel.integers("i32", (job.length, tiles))
         one = kernel.call(
@@ -52,9 +50,9 @@ def sort_long_rows(job: SortJob) -> Columns:
     tile, bucket = blocks
     all_samples = Tile(_CUT_THREADS, ceil_div(tiles * _SAMPLES, _CUT_THREADS), packing.nbytes)
     item, fixed_item = "Row::Item", "const Row::Item"
-    launch("tiles_and_sample", f"<{tile.per_thread}>", tile, (), (item, runs), (item, samples), ("u32", cuts))
-    launch("cut_tiles", "", all_samples, (), (fixed_item, runs), (fixed_item, samples), ("u32", cuts))
-    launch("buckets", f"<{bucket.per_thread}>", bucket, outputs, (item, runs), ("const u32", cuts))
+    launch("tiles_and_sample", f"<{tile.per_thread}>", tile, (item, runs), (item, samples), ("u32", cuts))
+    launch("cut_tiles", "", all_samples, (fixed_item, runs), (fixed_item, samples), ("u32", cuts))
+    launch("buckets", f"<{bucket.per_thread}>", bucket, (item, runs), ("const u32", cuts))
     return outputs
 
 

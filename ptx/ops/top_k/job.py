@@ -33,6 +33,10 @@ class TopKJob:
         return math.prod(self.inputs[0].shape[:-1])
 
     @property
+    def is_busy(self) -> bool:
+        return self.rows >= self.limits.busy_rows
+
+    @property
     def element(self) -> ElementType:
         return self.inputs[0].type.element
 

@@ -36,24 +36,32 @@ def lower_top_k(builder: PlanBuilder, op: TopK, operand: Lazy) -> Columns:
 
 
 def choose_regime(job: TopKJob) -> Callable[[TopKJob], Columns]:
-    limits, length, k = job.limits, job.length, job.k
-    busy = job.rows >= limits.busy_rows
-    most_rounds = max(limits.rounds_k, min(limits.busy_rounds_k, length // 4) if busy else 0)
-    if length <= limits.rounds_length and k <= most_rounds:
+    limits, length = job.limits, job.length
+    most_rounds = max(limits.rounds_k, min(limits.busy_rounds_k, length // 4) if job.is_busy else 0)
+    if length <= limits.rounds_length and job.k <= most_rounds:
         return select_by_rounds
-    otherwise = select_by_radix if _radix_pays(job) else select_by_sorting
-    # The filter's ranking costs about k squared for each row, which only a long row repays for certain.
-    long_enough = length >= limits.filter_ratio * k * ceil_div(k, 64)
-    in_its_favour = (not busy) + (k <= limits.short_filter_k) + (otherwise is select_by_radix)
-    return select_by_filter if k <= limits.filter_k and (long_enough or in_its_favour >= 2) else otherwise
+    if job.k <= limits.filter_k and _filter_pays(job):
+        return select_by_filter
+    return select_by_radix if _radix_pays(job) else select_by_sorting
+
+
+def _filter_pays(job: TopKJob) -> bool:
+    """Its ranking costs about k squared for each row, which only a long row repays for certain."""
+    limits, length, k = job.limits, job.length, job.k
+    if length >= limits.filter_ratio * k * ceil_div(k, 64):
+        return True
+    if _radix_pays(job):  # which is a launch more
+        return k <= limits.short_filter_k or not job.is_busy
+    return k <= limits.short_filter_k and not job.is_busy and length >= limits.short_filter_ratio * k
 
 
 def _radix_pays(job: TopKJob) -> bool:
     limits, length = job.limits, job.length
-    drops_enough = length >= max(limits.radix_length_from, limits.radix_ratio * job.k)
+    if length < limits.radix_length_from or length == job.k:
+        return False
     # The sort spreads a few short rows over the whole chip in one launch, which a block a row cannot beat.
     sort_is_quicker = job.rows <= limits.few_rows and length < limits.radix_split_from
-    return (drops_enough and not sort_is_quicker) or (job.k < length and sort_takes_passes(job))
+    return (length >= limits.radix_ratio * job.k and not sort_is_quicker) or sort_takes_passes(job)
 
 
 def select_by_radix(job: TopKJob) -> Columns:

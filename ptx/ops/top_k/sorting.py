@@ -11,8 +11,12 @@ _BOTH = frozenset({0, 1})
 
 
 def select_by_sorting(job: TopKJob) -> Columns:
-    """A sort that writes only the first k of each row."""
-    return _run(_as_sort(job))
+    """A sort that writes only the first k of each row, if it can."""
+    if not sort_takes_passes(job):
+        return _run(_as_sort(job))
+    values, indices = _run(replace(_as_sort(job), kept=None))
+    first_k = [*map(range, values.shape[:-1]), range(job.k)]
+    return values.slice(first_k), indices.slice(first_k)
 
 
 def sort_selected(job: TopKJob, selected: Columns) -> Columns:

@@ -19,6 +19,7 @@ class TopKThresholds:
     filter_k: int = 256  # at most 256, since a block has two threads for each result
     filter_ratio: int = 8  # a row is short below this length / k, times one for each 64 of k
     short_filter_k: int = 128  # up to this, short rows take the filter too, unless a busy chip can sort them
+    short_filter_ratio: int = 4  # or their length / k is below this
     filter_split_from: int = 2**16 + 1  # bytes in a row, from which blocks may share it
     filter_segment: int = 2**14  # bytes; the least that a block gets of a shared row
     tile_chunks: int = 32  # the most chunks that a thread takes of one tile

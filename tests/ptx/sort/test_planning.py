@@ -148,6 +148,14 @@ def test_a_ragged_row_costs_little_more_than_a_power_of_two():
     assert ragged <= 1.15 * whole
 
 
+def test_sorted_short_rows_meet_no_more_bank_conflicts_than_random_ones():
+    program = sort_program(types((264, 1024), *PAIRS))
+    random, in_order = (
+        ptx.profile(program, *operands((264, 1024), *PAIRS, pattern=one)) for one in ("random", "sorted")
+    )
+    assert in_order.bank_conflicts <= random.bank_conflicts
+
+
 def test_the_serial_baseline_is_right_and_quadratic():
     spans = []
     for length in (150, 300):

@@ -3,10 +3,14 @@
 import pytest
 
 import ptx
+import refimpl
 from ptx import linker, tuning
 from ptx.errors import NoKernelError
-from refimpl.ir.calls import sort_program
-from tests.ptx.top_k.support import REGIMES, counted, data, plan_for, tensor
+from ptx.execution import execute
+from ptx.ops.sort.thresholds import SortThresholds
+from refimpl.ir.calls import sort_program, top_k_program
+from tests.ptx.top_k.support import REGIMES, assert_same, counted, data, plan_for, tensor
+from verify.bench.cases.top_k import plan_full_sort
 
 
 def test_the_headline_reads_once_in_one_launch_at_half_a_sorts_span():
@@ -20,6 +24,14 @@ def test_the_headline_reads_once_in_one_launch_at_half_a_sorts_span():
     assert ours.span <= full.span / 2
     # Ranks scatter the results, which takes a few sectors more than they fill.
     assert ours.global_sectors <= 1.05 * tensor(shape, "bf16").nbytes / 32
+
+
+def test_the_benchmark_s_full_sort_is_one_even_where_selecting_would_pay():
+    program, x = top_k_program(tensor((2, 3000), "bf16"), 40, True), data((2, 3000), "bf16")
+    with tuning.override(SortThresholds(block=1024, sweep_from=0)):
+        plan = plan_full_sort(program)
+    assert [launch.entry for launch in plan.launches[:3]] == ["sort_count_digits", "sort_sweep", "sort_sweep"]
+    assert_same(execute(plan, [x])[0], refimpl.top_k(x, 40))
 
 
 def test_unaligned_rows_keep_their_wide_loads():

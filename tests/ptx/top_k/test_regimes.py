@@ -88,6 +88,7 @@ def test_any_schedule_gives_the_same_result(regime):
         ((LIMITS.few_rows, 2000, 300), (LIMITS.few_rows + 1, 2000, 300)),
         ((17, LIMITS.radix_length_from - 1, 300), (17, LIMITS.radix_length_from, 300)),
         ((17, 600 * LIMITS.radix_ratio - 1, 600), (17, 600 * LIMITS.radix_ratio, 600)),
+        ((2, 40 * LIMITS.short_filter_ratio - 1, 40), (2, 40 * LIMITS.short_filter_ratio, 40)),
         ((LIMITS.busy_rows - 1, 200, 40), (LIMITS.busy_rows, 200, 40)),
         ((LIMITS.busy_rows, 159, 40), (LIMITS.busy_rows, 160, 40)),
         ((LIMITS.busy_rows, 300, LIMITS.busy_rounds_k), (LIMITS.busy_rows, 300, LIMITS.busy_rounds_k + 1)),
