@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any, TypeVar
@@ -107,8 +108,10 @@ def _build_missing() -> None:
     with FileLock(folder / f"{digest(*map(str, object_paths().values()))}.lock"):
         missing = [f"{unit}={path.resolve()}" for unit, path in object_paths().items() if not path.exists()]
         builders = min(len(missing), os.cpu_count() or 1, _MOST_BUILDERS)
+        # Neighbours share helpers, so each builder takes a run of them.
+        ends = [len(missing) * (index + 1) // builders for index in range(builders)]
         with ThreadPoolExecutor() as pool:
-            list(pool.map(_build, (missing[first::builders] for first in range(builders))))
+            list(pool.map(_build, (missing[start:end] for start, end in pairwise([0, *ends]))))
 
 
 @cache
