@@ -22,18 +22,17 @@ def repeated(program, times=2):
 
 
 def in_place(program):
-    """Our plan, made to sort its input where it lies."""
+    """Our plan, declared to overwrite its input, so that each timed call needs a fresh copy of it."""
     plan = ptx.plan(program)
-    both = replace(plan.arguments[0].at, buffer=replace(plan.arguments[0].at.buffer, role=Role.INOUT))
-    (launch,) = plan.launches
-    arguments = tuple(both if isinstance(each, type(both)) else each for each in launch.arguments)
-    slots = (replace(plan.arguments[0], at=both),)
+    (argument,), (launch,) = plan.arguments, plan.launches
+    given = argument.at
+    both = replace(given, buffer=replace(given.buffer, role=Role.INOUT))
+    arguments = tuple(both if each == given else each for each in launch.arguments)
     return replace(
         plan,
-        buffers=(both.buffer,),
+        buffers=tuple(both.buffer if buffer == given.buffer else buffer for buffer in plan.buffers),
         launches=(replace(launch, arguments=arguments),),
-        arguments=slots,
-        results=slots,
+        arguments=(replace(argument, at=both),),
     )
 
 
