@@ -8,7 +8,7 @@ from refimpl.ir.types import I32, TensorType
 from verify.fuzz.cases import Call
 from verify.mutants.mutant import Edit, GeneratedEdit, Mutant
 
-_FILTER, _ROUNDS = "ops/top_k/filter.cu", "ops/top_k/rounds.cu"
+_FILTER, _RADIX, _ROUNDS = (f"ops/top_k/{one}.cu" for one in ("filter", "radix", "rounds"))
 _COPY_OUT, _KEYS, _SEGMENT = (f"ops/top_k/{one}.cuh" for one in ("copy_out", "keys", "segment"))
 
 
@@ -127,6 +127,18 @@ MUTANTS = [
         "top_k",
         "radix select copies every tie of the k-th value into its k slots",
         [Edit(_COPY_OUT, "u32 ties_taken = min(", "cutoff.wanted = ~0u;\n    u32 ties_taken = min(")],
+    ),
+    Mutant(
+        "early-cutoff-too-strict",
+        "top_k",
+        "radix select stops once a prefix decides, and takes the first key with that prefix for the last",
+        [
+            Edit(
+                _RADIX,
+                "((cutoff.prefix + 1) << finder.shift_of(pass)) - 1",
+                "cutoff.prefix << finder.shift_of(pass)",
+            )
+        ],
     ),
     Mutant(
         "slice-off-by-one",
