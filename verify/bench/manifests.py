@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import refimpl
 from ptx.manifest import Manifest
 from refimpl.ir.errors import InputError
 from refimpl.ir.program import Program
-from refimpl.ir.types import Array, Shape, TensorType
+from refimpl.ir.types import Array, TensorType
 from verify.bench.case import Case
 from verify.bench.peers import PlanPeer, Workload
 from verify.contracts import judge
+from verify.fuzz.cases import Call
+from verify.fuzz.choosing import Dealer
+from verify.fuzz.drawing import PROGRAM_FORMS, draw_call
+from verify.fuzz.families import FAMILIES
 from verify.fuzz.targets.manifest import ManifestTarget
 
 OpCases = list[tuple[str, Case]]
@@ -21,7 +24,7 @@ OpCases = list[tuple[str, Case]]
 def with_manifests(cases: OpCases, paths: Sequence[Path], timed: bool) -> OpCases:
     """The cases that some manifest computes, each with those manifests among its peers.
 
-    A manifest for a program that no case has gets that program as a case.
+    A manifest that suits none of them gets a case of its own.
     """
     added: list[list[PlanPeer]] = [[] for _ in cases]
     own_cases = []
@@ -30,24 +33,35 @@ def with_manifests(cases: OpCases, paths: Sequence[Path], timed: bool) -> OpCase
         for (_, case), refusal, peers in zip(cases, refusals, added, strict=True):
             if refusal is None:
                 peers.append(_peer(target, case, timed))
-        if None in refusals:
-            continue
-        if target.manifest.program_text is None:
-            reasons = "; ".join(sorted(set(map(str, refusals))))
-            raise InputError(f"{target.name} suits none of the cases: {reasons}")
-        own_cases.append(("program", _own_case(target, timed)))
+        if None not in refusals:
+            own_cases.append((target.ops[0], _own_case(target, timed)))
     joined = zip(cases, added, strict=True)
     return [(op, replace(case, peers=[*new, *case.peers])) for (op, case), new in joined if new] + own_cases
 
 
 def _own_case(target: ManifestTarget, timed: bool) -> Case:
-    program = partial(_own_program, target.manifest)
-    shape = next((argument.type.shape for argument in program(()).arguments), ())
-    case = Case(name=f"of {target.name}", program=program, shape=shape)
+    if target.manifest.program_text is None:
+        call = _largest_call(target)
+        program, name = call.program, f"of {target.name}: {call}"
+    else:
+        program, name = _own_program(target.manifest), f"of {target.name}"
+    shape = next((argument.type.shape for argument in program.arguments), ())
+    case = Case(name=name, program=lambda _: program, shape=shape)
     return replace(case, peers=[_peer(target, case, timed)])
 
 
-def _own_program(manifest: Manifest, _: Shape) -> Program:
+def _largest_call(target: ManifestTarget) -> Call:
+    """Of those that the fuzzer would draw for it."""
+    (op,), dealer = target.ops, Dealer("bench")
+    families = [family for family in FAMILIES[op] if family.form not in PROGRAM_FORMS]
+    drawn = (draw_call(dealer, op, each, target.claims(op), target.accepts) for each in families * 4)
+    calls = [call for call in drawn if call is not None]
+    if not calls:
+        raise InputError(f"{target.name} suits none of the cases, and no call was found that it claims")
+    return max(calls, key=lambda call: call.size)
+
+
+def _own_program(manifest: Manifest) -> Program:
     """Where the manifest states sizes, they fix the program's dynamic dimensions."""
     parsed = refimpl.parse(manifest.program_text or "", manifest.function)
     types = [

@@ -45,6 +45,13 @@ def run_app(command: typer.Typer) -> None:
 
         if not isinstance(error, KernelFault | DeviceError | InputError | OSError | MemoryError):
             raise
-        cause = "this input needs more memory than there is. " if isinstance(error, MemoryError) else ""
-        print(f"error: {cause}{error}".rstrip(), file=sys.stderr)
+        print(f"error: {_cause(error)}", file=sys.stderr)
         sys.exit(1 if isinstance(error, KernelFault | DeviceError) else 2)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"this input needs more memory than there is. {error}".rstrip()
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

@@ -5,8 +5,11 @@
 
 // A number for each axis. The compiler knows the box's shape, so no division by a side is left.
 template <int... Values> struct Axes {
-  static constexpr int kRank = sizeof...(Values), kProduct = (Values * ...);
+  static constexpr int kRank = sizeof...(Values);
   const int of[kRank] = {Values...};
+
+  // A function, so that it is never worked out for pitches, where it would overflow.
+  static DEVICE constexpr int product() { return (Values * ...); }
 };
 
 // How an operand's part of a box falls into contiguous runs. `Sides` are the box's, but 1 for the axes within a
@@ -52,7 +55,7 @@ template <class Sides, class ResultRuns, int N, int Grain, int Threads> struct B
     (stage(views), ...);
     finish_staging();
 
-    constexpr int kPackets = ceil_div(Sides::kProduct / ResultRuns::Across::kProduct, N);
+    constexpr int kPackets = ceil_div(Sides::product() / ResultRuns::Across::product(), N);
     int length = filled[ResultRuns::kAxis] * ResultRuns::kStep;
     auto head = [](const T* first) -> int { return Grain < N ? -u32(u64(first)) / u32(sizeof(T)) % N : 0; };
     for_each_slot<ResultRuns, kPackets>([&](Run run, int slot) {
@@ -78,7 +81,7 @@ template <class Sides, class ResultRuns, int N, int Grain, int Threads> struct B
   // Deals out this many slots for each run that lies in the tensor.
   template <class OfRuns, u32 Slots, class Each> DEVICE void for_each_slot(Each each) const {
     constexpr typename OfRuns::Across kAcross;
-    constexpr u32 kCount = kAcross.kProduct * Slots;
+    constexpr u32 kCount = kAcross.product() * Slots;
     UNROLL for (u32 ahead = 0; ahead < kCount; ahead += Threads) {
       u32 number = ahead + threadIdx.x % Threads;  // which tells the compiler its range
       if (number >= kCount) break;

@@ -1,8 +1,10 @@
 """Each kernel against the reference, on shapes that reach its edges."""
 
+import math
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import ptx
@@ -89,10 +91,20 @@ def test_types_of_one_width_share_a_kernel(element):
         ((2, 20, 9, 64), "bf16", (0, 2, 1, 3), "elementwise"),  # a kept axis of a whole line
         ((50, 4, 4), "f32", (0, 2, 1), "elementwise"),
         ((2,) * 12, "ui8", tuple(range(12))[::-1], "box"),
+        ((8,) * 5, "f32", (4, 3, 2, 1, 0), "box"),  # pitches whose product passes 2^31
     ],
 )
 def test_shapes_between_the_paths(shape, element, permutation, kernel):
     check(shape, element, permutation, kernel)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from([8, 7, 5, 4, 3, 16]), min_size=4, max_size=6), st.data())
+def test_any_permutation_of_many_short_axes(shape, drawn):
+    assume(5000 <= math.prod(shape) <= 100_000)
+    x = bits(tuple(shape), drawn.draw(st.sampled_from(BY_WIDTH)))
+    permutation = drawn.draw(st.permutations(range(len(shape))[::-1]))
+    assert_same_bits(ptx.transpose(x, permutation), refimpl.transpose(x, permutation))
 
 
 @pytest.mark.parametrize("side", [2, 5, 8, 12, 15, 16])

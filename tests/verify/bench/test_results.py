@@ -1,6 +1,7 @@
 """Stored results, their comparison and the command."""
 
 import json
+import math
 from dataclasses import replace
 
 import pytest
@@ -170,10 +171,27 @@ def test_a_users_kernel_joins_the_cases_that_it_suits(
     assert (case.name, case.measurements[1].status) == ("short", outcome)
 
 
-def test_a_kernel_that_suits_no_case_is_refused(bench, monkeypatch, tmp_path):
+def test_a_kernel_that_suits_no_case_is_measured_on_a_call_that_it_claims(bench, monkeypatch, tmp_path):
     use_cases(monkeypatch, toy.case(shape=(1, 50)))
-    status, printed = bench("--peer", manifest(tmp_path, "<"))
-    assert status == 2 and "suits none of the cases: it requires n <= 32" in printed
+    path = manifest(tmp_path, "<")
+    path.write_text(MANIFEST.replace('"n <= 32"', '"n <= 32", "rows == 1"'))
+    assert bench("--peer", path, "-o", tmp_path / "a.json")[0] == 0
+    (case,) = Report.load(tmp_path / "a.json").cases
+    assert [each.status for each in case.measurements] == ["measured", "measured"]
+    assert case.op == "sort" and 1 < math.prod(case.shape) <= 32
+
+
+def test_a_kernel_that_takes_no_call_is_refused(bench, monkeypatch, tmp_path):
+    use_cases(monkeypatch, toy.case())
+    path = manifest(tmp_path, "<")
+    path.write_text(MANIFEST.replace("n <= 32", "n < 0"))
+    status, printed = bench("--peer", path)
+    assert status == 2 and "no call was found that it claims" in printed
+
+
+def test_a_missing_file_is_named_with_the_cause(bench, tmp_path):
+    status, printed = bench("--compare", tmp_path / "a.json", tmp_path / "b.json")
+    assert status == 2 and "a.json: No such file or directory" in printed
 
 
 def test_an_exported_program_is_its_own_case(bench, tmp_path):
