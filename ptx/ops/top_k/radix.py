@@ -13,7 +13,8 @@ def keep_k_best(job: TopKJob) -> Columns:
     outputs, segments = job.new_outputs(job.k), segment_count(job)
     passes = ceil_div(job.element.bits, _MAX_DIGIT_BITS)
     digit_bits = ceil_div(job.element.bits, passes)
-    threads = 256 if job.rows >= job.limits.many_rows else 512
+    # With one element a chunk, the marks of a larger block would not fit in static shared memory.
+    threads = 256 if job.rows >= job.limits.many_rows or job.chunk == 1 else 512
 
     def launch(entry: str, function: str, *numbers: int, tables: tuple[Pointer, ...] = ()) -> None:
         kernel = Kernel(entry, "ops/top_k/radix.cu")

@@ -8,7 +8,7 @@ import pytest
 import ptx
 import refimpl
 import verify
-from ptx import tuning
+from ptx import linker, tuning
 from tests.ptx.top_k.support import REGIMES, assert_like_the_reference, assert_same, data
 from verify.inputs import generate_inputs
 
@@ -89,6 +89,18 @@ def test_a_producer_joins_the_kernel(producer):
     """)
     arrays = generate_inputs([argument.type for argument in program.arguments], "mixed", nans=False)
     assert [launch.entry for launch in ptx.plan(program).launches] == ["top_k_filter"]
+    assert_same(ptx.run(program, *arrays), refimpl.run(program, *arrays))
+
+
+@pytest.mark.parametrize("k", [9, 300])
+def test_a_producer_that_reads_a_whole_chunk_for_each_element(k):
+    program = refimpl.parse(f"""
+        %y = stablehlo.real %x : (tensor<20x3001xcomplex<f64>>) -> tensor<20x3001xf64>
+        %v, %i = chlo.top_k(%y, k = {k}) : tensor<20x3001xf64> -> (tensor<20x{k}xf64>, tensor<20x{k}xi32>)
+    """)
+    launch = ptx.plan(program).launches[0]
+    assert linker.resources(launch.ptx, launch.entry).spill_bytes == 0
+    arrays = generate_inputs(program.signature, "mixed")
     assert_same(ptx.run(program, *arrays), refimpl.run(program, *arrays))
 
 
