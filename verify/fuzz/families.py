@@ -55,7 +55,7 @@ def _compare() -> list[Family]:
 
 def _sort(limits: SortThresholds) -> list[Family]:
     warp, few, block = limits.network_few_rows, limits.few_rows_from, limits.block
-    alone, full = _moved("sort", few_rows=0), 8 * SM_COUNT
+    alone, full = _moved("sort", few_rows=0, sweep_from=0), 8 * SM_COUNT
     wide = _moved("sort", network_few_rows=limits.network_one_word)
     busy = _moved("sort", network_busy_from=0)
     overfull = _moved("sort", block=1024, bucket_slack=0.01, smallest_tile=4096)

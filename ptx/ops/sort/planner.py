@@ -63,14 +63,14 @@ def choose_regime(job: SortJob) -> Regime:
     few = job.rows <= limits.few_rows and length >= limits.few_rows_from
     if few and length <= limits.block and few_rows.fits(job):
         return few_rows.sort_few_rows
-    can_merge = merge.row_tile(job) is not None
-    radix_from = limits.radix_one_byte_from if job.order.bits <= 8 else limits.radix_two_bytes_from
-    if radix.row_fits(job) and (not can_merge or (job.order.bits <= 16 and length >= radix_from)):
-        return radix.sort_rows_by_radix
-    if can_merge:
-        return merge.sort_rows_by_merging
+    if merge.row_tile(job) is not None:
+        radix_from = limits.radix_one_byte_from if job.order.bits <= 8 else limits.radix_two_bytes_from
+        is_narrow = job.order.bits <= 16 and length >= radix_from and radix.row_fits(job)
+        return radix.sort_rows_by_radix if is_narrow else merge.sort_rows_by_merging
     if long_rows.fits(job) and not (job.has_integer_key and job.rows * length >= limits.sweep_from):
         return long_rows.sort_long_rows
+    if radix.row_fits(job):
+        return radix.sort_rows_by_radix
     # Past 64 bits of key, merging makes fewer passes.
     return radix.sort_by_sweeps if job.has_integer_key else merge.sort_by_merge_passes
 

@@ -41,6 +41,7 @@ BOUNDARIES = [
         (67, T.radix_two_bytes_from - 1), 1, ("bf16", "i32"), "sort_by_merging", "sort_by_radix", marks=slow
     ),
     ((1, T.block), 1, PAIRS, "sort_few_rows", "sort_buckets"),
+    pytest.param((31, T.block), 0, PAIRS, "sort_buckets", "sort_by_radix", marks=slow),
     pytest.param((67, T.block), 1, PAIRS, "sort_by_radix", "sort_sweep", marks=slow),
     pytest.param((1, T.sweep_from - 1), 1, PAIRS, "sort_buckets", "sort_sweep", marks=slow),
 ]
