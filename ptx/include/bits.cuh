@@ -35,6 +35,12 @@ template <class T> DEVICE constexpr T smaller(T a, T b) { return b < a ? b : a; 
 template <class T> DEVICE constexpr T larger(T a, T b) { return a < b ? b : a; }
 DEVICE constexpr int floor_log2(u32 n) { return n < 2 ? 0 : 1 + floor_log2(n / 2); }
 
+// The same value, but the compiler cannot see where it comes from, and so cannot move or merge what depends on it.
+template <class Word> DEVICE Word opaque(Word value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 // N neighbours that move in one access of up to 16 bytes.
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
   T at[N];

@@ -61,8 +61,7 @@ DEVICE void merge_runs(const Order& order, Item (&items)[V], u32 shared, int beg
   if (first < end) {
     // If the first run gives the items before position i, the second gives those before position diagonal - i.
     int diagonal = first + middle;
-    u32 mirror = address(diagonal - 1) + shared;
-    asm("" : "+r"(mirror));  // or it is taken apart again, and each step of the search pays for that
+    u32 mirror = opaque(address(diagonal - 1) + shared);  // or each step of the search works it out again
     int split = partition_point(max(begin, diagonal - end), min(first, middle), [&](int i) {
       return !order.precedes(item_at<Item>(mirror - address(i)), item_at<Item>(address(i)));
     });

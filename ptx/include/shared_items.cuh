@@ -3,11 +3,8 @@
 #pragma once
 #include "include/packed.cuh"
 
-DEVICE u32 shared_address(const void* pointer) {
-  u32 address = __cvta_generic_to_shared(pointer);
-  asm volatile("" : "+r"(address));  // or it is derived afresh, from a slow special register, wherever it is used
-  return address;
-}
+// Left to itself, the compiler would derive it from a slow special register wherever it is used.
+DEVICE u32 shared_address(const void* pointer) { return opaque(u32(__cvta_generic_to_shared(pointer))); }
 
 template <class Item> DEVICE Item item_at(u32 address) {
   Item item;

@@ -25,6 +25,7 @@ template <int Threads, int V, class Open> DEVICE void sort_rows_by_radix(Open op
     shared.digits[team.position(v)] = kDigits - 1;
   }
   for (int pass = 0; pass < passes; ++pass) {
+    team.warp_first = opaque(team.warp_first);  // or the keys are read once, and spill
     team.for_each([&](int v) {
       shared.digits[team.position(v)] = digit_of(row, team.position(v), pass);
     });

@@ -23,11 +23,8 @@ template <class Row, int Lanes, int V> struct ShortRow {
     AbbreviatedSort<Lanes, V, Key> sorter{team};
     sorter.sort([&](int i) { return row.item(i).limb[0]; }, static_cast<Key*>(shared));
     team.sync();
-    if constexpr (V == kWarp) {
-      // Hiding the lane makes the compiler read the keys again, rather than hold them all through the sort.
-      asm volatile("" : "+r"(team.lane));
-      team.lane &= Lanes - 1;
-    }
+    // Reading the keys again beats holding 32 of them all through the sort.
+    if constexpr (V == kWarp) team.lane = opaque(team.lane) & (Lanes - 1);
     write([&](int v) { return sorter.position(v); }, [](int position, int) { return position; });
   }
 

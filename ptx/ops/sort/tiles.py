@@ -36,8 +36,9 @@ def tiles_holding(
 ) -> list[Tile]:
     """The shapes that can hold this many items, from most threads to fewest."""
     element_bytes = max(packing.nbytes, job.widest if stages_operands else 0)
-    # Wide operands and a comparator's own values need registers too.
-    registers = max(element_bytes // 4, packing.words + (job.order.keys is None))
+    # Wide operands, a few of an item's fields at a time, and a comparator's own values need registers too.
+    fields = min(len(job.order.fields), 3)
+    registers = max(element_bytes // 4, fields, packing.words + (job.order.keys is None))
     fewest = _FEWEST_FOR_MERGES if job.order.keys is None and ties_in_order else _FEWEST_FOR_NETWORK
     tiles = [
         Tile(32 * ceil_div(count, 32 * per_thread), per_thread, element_bytes)

@@ -93,6 +93,7 @@ LARGE = [
     ((1, 134832), PAIRS),
     ((4096, 1024), PAIRS),
     ((4096, 1000), PAIRS),
+    ((100, 16384), PAIRS),
     ((1, 2**24), PAIRS),
     ((1, 900_000_000), ("f32",)),
     ((3_000_000_000, 2), ("i8",)),
@@ -126,6 +127,12 @@ def test_large_plans_keep_to_cuda_s_limits_and_to_registers(shape, names):
             assert used.registers * launch.block[0] <= 65536
             assert launch.grid[0] < 2**31 and launch.grid[1:] == (1, 1)
             assert not re.search(r"\b(add|sub|mul)\.(b?f\d+)", launch.ptx)
+
+
+@pytest.mark.parametrize("names", [("i8", "f16", "ui8"), ("i8", "i8", "i8")])
+def test_an_item_of_many_narrow_keys_keeps_to_registers(names):
+    for launch in plan_for((170, 12000), *names, comparator="lexicographic").launches:
+        assert resources(launch.ptx, launch.entry).local_bytes == 0, launch.entry
 
 
 def test_a_row_past_the_index_width_is_refused():
