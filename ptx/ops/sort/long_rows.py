@@ -33,9 +33,16 @@ def sort_long_rows(job: SortJob) -> Columns:
     assert blocks is not None
     runs, samples, cuts = (Pointer(job.builder.allocate(*each)) for each in _scratch_bytes(job).items())
 
-    def launch(name: str, template: str, block: Tile, *buffers: tuple[str, Pointer]) -> None:
-        kernel, written = Kernel(f"sort_{name}", _SOURCE), outputs if name == "buckets" else ()
-        rows = open_rows(kernel, packing, job.inputs, written, makes_items=name == "tiles_and_sample")
+    def launch(
+        name: str,
+        template: str,
+        block: Tile,
+        *buffers: tuple[str, Pointer],
+        written: Columns = (),
+        makes_items: bool = False,
+    ) -> None:
+        kernel = Kernel(f"sort_{name}", _SOURCE)
+        rows = open_rows(kernel, packing, job.inputs, written, makes_items=makes_items)
         tiling = kernel.integers("i32", (job.length, tiles))
         one = kernel.call(
             f"{name}{template}",
@@ -50,9 +57,10 @@ def sort_long_rows(job: SortJob) -> Columns:
     tile, bucket = blocks
     all_samples = Tile(_CUT_THREADS, ceil_div(tiles * _SAMPLES, _CUT_THREADS), packing.nbytes)
     item, fixed_item = "Row::Item", "const Row::Item"
-    launch("tiles_and_sample", f"<{tile.per_thread}>", tile, (item, runs), (item, samples), ("u32", cuts))
+    filled = (item, runs), (item, samples), ("u32", cuts)
+    launch("tiles_and_sample", f"<{tile.per_thread}>", tile, *filled, makes_items=True)
     launch("cut_tiles", "", all_samples, (fixed_item, runs), (fixed_item, samples), ("u32", cuts))
-    launch("buckets", f"<{bucket.per_thread}>", bucket, (item, runs), ("const u32", cuts))
+    launch("buckets", f"<{bucket.per_thread}>", bucket, (item, runs), ("const u32", cuts), written=outputs)
     return outputs
 
 

@@ -17,8 +17,8 @@ def longest_row(job: SortJob) -> int:
 
 
 def sort_short_rows(job: SortJob) -> Columns:
-    outputs, size = job.new_outputs(), next_power_of_two(job.length)
-    packing = job.order.without_index(decodes=False) if _abbreviates(job) else job.smallest_items
+    outputs, size, abbreviates = job.new_outputs(), next_power_of_two(job.length), _abbreviates(job)
+    packing = job.order.without_index(decodes=False) if abbreviates else job.smallest_items
     # An exchange within a lane costs half of one between lanes, but a chip that is not full wants more lanes.
     per_lane = min(8, 1 << (size.bit_length() - 1) // 2) if _fills_the_chip(job) else 1
     lanes = min(32, size // per_lane)
@@ -31,7 +31,7 @@ def sort_short_rows(job: SortJob) -> Columns:
     # A constant length lets the compiler drop all that handles a ragged end.
     length = str(size) if job.length == size else kernel.integer("i32", job.length)
     launch = kernel.call(
-        f"sort_short_rows<{lanes}, {per_lane}, {team_bytes}, {str(_abbreviates(job)).lower()}>",
+        f"sort_short_rows<{lanes}, {per_lane}, {team_bytes}, {str(abbreviates).lower()}>",
         [rows, kernel.integer("u64", job.rows), length],
         blocks=ceil_div(job.rows * lanes, _THREADS),
         threads=_THREADS,
